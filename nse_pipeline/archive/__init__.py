@@ -1,0 +1,1 @@
+"""The raw archive: every byte received, and what became of it."""

@@ -1,0 +1,1 @@
+"""The nse-pipeline command."""

@@ -1,0 +1,1 @@
+"""The rules for the data, with no I/O."""

@@ -1,0 +1,52 @@
+"""The project's errors. Each has a stable reason and a message with the cause and the next step."""
+
+
+class NsePipelineError(Exception):
+    """The root of every error that this package raises on purpose."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class UsageError(NsePipelineError):
+    """An argument or a setting cannot be used."""
+
+
+class InstrumentError(NsePipelineError):
+    """An instrument is unknown, or does not pass the gate."""
+
+
+class TransportError(NsePipelineError):
+    """A request got no usable reply. `status`, `url` and `body` are the last reply's, if any."""
+
+    def __init__(
+        self, reason: str, message: str, status: int | None = None, url: str = "", body: bytes = b""
+    ) -> None:
+        super().__init__(reason, message)
+        self.status = status
+        self.url = url
+        self.body = body
+
+
+class ContentError(NsePipelineError):
+    """A reply or a file cannot be read, so none of it is stored."""
+
+
+class StorageError(NsePipelineError):
+    """The database, the archive or an output file cannot be used."""
+
+    def __init__(self, reason: str = "PERSISTENCE_FAILED", message: str = "") -> None:
+        super().__init__(reason, message)
+
+
+class ActionsNotLoadedError(NsePipelineError):
+    """Adjusted prices were asked for over dates with no corporate actions."""
+
+
+class NsePipelineWarning(UserWarning):
+    """A read succeeded, but lacks dates or crosses a break in an adjusted history."""

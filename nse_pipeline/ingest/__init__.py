@@ -1,0 +1,1 @@
+"""The jobs that write: resolve, capture, parse, upsert."""

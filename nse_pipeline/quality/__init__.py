@@ -1,0 +1,1 @@
+"""Checks on stored data, and their report."""

@@ -1,0 +1,90 @@
+"""Settings, from NSE_PIPELINE_* variables and `.env`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from nse_pipeline.errors import UsageError
+
+PREFIX = "NSE_PIPELINE_"
+
+
+class Settings(BaseSettings):
+    """Where data is kept and how NSE is asked. Keyword arguments override the environment."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    home: Path = Field(default_factory=lambda: user_data_path("nse-pipeline", appauthor=False))
+    database_url: SecretStr | None = None
+    archive_url: str | None = None
+    site_url: str = "https://www.nseindia.com"
+    files_url: str = "https://nsearchives.nseindia.com"
+    portfolio_url: str | None = None
+    identity_headers: Annotated[dict[str, SecretStr], NoDecode] = {}
+    request_window_days: int = Field(default=30, ge=1, le=366)
+    max_retries: int = Field(default=2, ge=0, le=3)
+    request_interval_seconds: float = Field(default=0.6, ge=0, le=3600)
+    timeout_seconds: float = Field(default=30, gt=0, le=3600)
+    watchlist: Annotated[list[str], NoDecode] = []
+    webhook_url: SecretStr | None = None
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            # Name the setting but never its value, which may be a secret.
+            faults = "; ".join(
+                f"{PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg']}"
+                for fault in error.errors()
+            ).replace("Value error, ", "")
+            raise UsageError(
+                "INVALID_SETTING", f"{faults}. Correct it in the environment or in .env."
+            ) from None
+        except UnicodeDecodeError:
+            raise UsageError("INVALID_SETTING", ".env is not UTF-8. Save it as UTF-8.") from None
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("site_url", "files_url", "portfolio_url")
+    @classmethod
+    def _base_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        # These URLs are recorded with captures and shown in errors, so they cannot hold a password.
+        if not usable or "@" in url:
+            raise ValueError("must be an http:// or https:// URL with no user name or password")
+        return url.rstrip("/")
+
+    @field_validator("identity_headers", mode="before")
+    @classmethod
+    def _json_object(cls, headers: object) -> object:
+        try:
+            return json.loads(headers) if isinstance(headers, str) else headers
+        except ValueError:
+            raise ValueError("must be a JSON object of header names and values") from None
+
+    @field_validator("watchlist", mode="before")
+    @classmethod
+    def _comma_separated(cls, names: object) -> object:
+        return names.replace(",", " ").split() if isinstance(names, str) else names

@@ -1,0 +1,1 @@
+"""A loopback imitation of NSE on invented data, for the demo and the tests."""
