@@ -8,6 +8,7 @@ import hypothesis
 import pytest
 
 from nse_pipeline.settings import PREFIX
+from nse_pipeline.standin import StandIn
 from nse_pipeline_tests.support.postgres import PostgresServer
 
 hypothesis.settings.register_profile(
@@ -62,8 +63,6 @@ def home(tmp_path, monkeypatch, dead_url):
 @pytest.fixture
 def standin(monkeypatch):
     """A running stand-in with an empty market, as NSE's site and files host."""
-    from nse_pipeline.standin import StandIn
-
     with StandIn() as server:
         monkeypatch.setenv(f"{PREFIX}SITE_URL", server.url)
         monkeypatch.setenv(f"{PREFIX}FILES_URL", server.url)

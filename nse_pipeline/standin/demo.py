@@ -1,0 +1,113 @@
+"""The demo's market: a year of invented companies, with one of each event that trips up tools."""
+
+from collections.abc import Callable
+from datetime import date
+from decimal import Decimal
+from itertools import chain, product
+from typing import NamedTuple
+
+from nse_pipeline.domain.days import DAY, DateLike, as_day, days_in, is_weekday
+from nse_pipeline.standin.invent import RandomSessions
+from nse_pipeline.standin.market import Action, Bar, Company, Market, Rename, isin_for, linked
+
+SERIES_MOVE = "MOCKMOTORS"  # from EQ to BE
+BAD_BAR = "MOCKSTEEL"  # one close above its high
+REJECTED_ROW = "MOCKPHARMA"  # one high below its low
+RENAMED, FORMER_SYMBOL = "MOCKFOODS", "MOCKSNACKS"
+SPLIT = "MOCKPOWER"  # five for one, with a new ISIN
+BONUS = "MOCKBANK"  # one for one
+DIVIDEND = "MOCKTEA"
+ETF = "MOCKETF"
+SME = "MOCKTINY"
+
+PREFIXES = ("Mock", "Fable", "Myth", "Toy", "Unreal")
+TRADES = ("Motors", "Steel", "Pharma", "Foods", "Power", "Bank", "Tea", "Air")
+PRICES = ("open", "high", "low", "close", "last", "prev_close", "vwap")
+DIVIDEND_RUPEES = 2
+
+
+class DemoDays(NamedTuple):
+    """When each event happens. The last two fall within the last 30 days."""
+
+    holiday: date
+    weekend_session: date
+    bonus: date
+    rename: date
+    split: date
+    dividend: date
+    rejected_row: date
+    series_move: date
+    bad_bar: date
+
+
+def demo_days(end: DateLike) -> DemoDays:
+    last = as_day(end)
+    weekdays = list(filter(is_weekday, days_in(last - 364 * DAY, last)))
+    friday = next(day for day in weekdays[-110:] if day.weekday() == 4)
+    events = (weekdays[-back] for back in (200, 160, 90, 60, 45, 9, 4))
+    return DemoDays(weekdays[-130], friday + DAY, *events)
+
+
+def demo_market(end: DateLike) -> Market:
+    """The 365 days that end at `end`."""
+    last, on = as_day(end), demo_days(end)
+    days = [
+        day
+        for day in days_in(last - 364 * DAY, last)
+        if (is_weekday(day) and day != on.holiday) or day == on.weekend_session
+    ]
+    shares = [
+        Company(f"{prefix}{trade}".upper(), f"{prefix} {trade} Limited", isin_for(number))
+        for number, (prefix, trade) in enumerate(product(PREFIXES, TRADES))
+    ]
+    companies = [
+        *shares,
+        Company(ETF, "Mock Index ETF", isin_for(100, fund=True)),
+        Company(SME, "Mock Tiny Works Limited", isin_for(101), "SM"),
+    ]
+    by_company = zip(*RandomSessions(companies, days, seed=7).values(), strict=True)
+    histories = {bars[0].symbol: list(bars) for bars in by_company}
+
+    def change(symbol: str, start: date, stop: date, edit: Callable[[Bar], Bar]) -> None:
+        histories[symbol] = [edit(b) if start <= b.day < stop else b for b in histories[symbol]]
+
+    # The random walk is the adjusted history, so an action is made by undoing it before its day.
+    change(BONUS, date.min, on.bonus, lambda b: _undo(b, times=2))
+    change(SPLIT, date.min, on.split, lambda b: _undo(b, times=5))
+    change(DIVIDEND, date.min, on.dividend, lambda b: _undo(b, plus=DIVIDEND_RUPEES))
+    new_isin = isin_for([share.symbol for share in shares].index(SPLIT), issue=2)
+    change(SPLIT, on.split, date.max, lambda b: b._replace(isin=new_isin))
+    change(RENAMED, date.min, on.rename, lambda b: b._replace(symbol=FORMER_SYMBOL))
+    change(SERIES_MOVE, on.series_move, date.max, lambda b: b._replace(series="BE", delivery=None))
+    change(BAD_BAR, on.bad_bar, on.bad_bar + DAY, lambda b: b._replace(close=b.high + 1))
+    change(
+        REJECTED_ROW, on.rejected_row, on.rejected_row + DAY, lambda b: b._replace(high=b.low - 1)
+    )
+
+    split = "Face Value Split (Sub-Division) - From Rs 10/- Per Share To Rs 2/- Per Share"
+    market = Market.of(
+        chain.from_iterable(map(linked, histories.values())),
+        [Rename(FORMER_SYMBOL, RENAMED, on.rename)],
+        [
+            Action(BONUS, on.bonus, "Bonus 1:1"),
+            Action(SPLIT, on.split, split),
+            Action(DIVIDEND, on.dividend, f"Dividend - Rs {DIVIDEND_RUPEES} Per Share"),
+        ],
+    )
+    market.companies = [
+        c._replace(face_value=2) if c.symbol == SPLIT else c for c in market.companies
+    ]
+    symbols = [share.symbol for share in shares]
+    market.indices = {"nifty50": symbols[:10], "nifty500": symbols}
+    return market
+
+
+def _undo(bar: Bar, times: int = 1, plus: int = 0) -> Bar:
+    prices: dict[str, Decimal] = {name: getattr(bar, name) * times + plus for name in PRICES}
+    volume = bar.volume // times
+    return bar._replace(
+        **prices,  # type: ignore[arg-type]
+        volume=volume,
+        turnover=prices["vwap"] * volume,
+        delivery=bar.delivery and bar.delivery // times,
+    )

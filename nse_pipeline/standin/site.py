@@ -1,0 +1,150 @@
+"""What NSE's site and files host answer."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from pathlib import Path, PurePosixPath
+from secrets import token_hex
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+from nse_pipeline.domain.days import DateLike, as_day
+from nse_pipeline.standin import portfolio, writers
+from nse_pipeline.standin.market import Market
+from nse_pipeline.standin.recorded import Recording, read_day, record
+from nse_pipeline.standin.server import Answer, Request, Server
+
+BOOTSTRAP = "/report-detail/eq_security"
+HISTORY = "/api/historicalOR/generateSecurityWiseHistoricalData"
+ACTIONS = "/api/corporates-corporateActions"
+PUBLISHED: dict[writers.Layout, tuple[date, date]] = {
+    "udiff": (date(2024, 7, 8), date.max),
+    "legacy": (date.min, date(2024, 7, 5)),
+    "full": (date(2020, 1, 1), date.max),
+}
+HTML, CSV, JSON = ({"Content-Type": t} for t in ("text/html", "text/csv", "application/json"))
+
+
+class StandIn(Server):
+    """NSE's site, its files host and the portfolio service, all at `url`."""
+
+    def __init__(self, market: Market | None = None) -> None:
+        super().__init__()
+        self.market = market or Market()
+        self.cookie = token_hex(16)  # change it to expire every session
+        self.instruments: dict[str, Any] = {}  # the portfolio service's metadata, by id
+        self.stale_holidays = False  # a closed day's full bhavcopy repeats the session before
+        self._files: dict[str, Path] = {}
+        self._recordings: dict[str, Recording] = {}
+        self._withheld: set[date] = set()
+
+    def serve_folder(self, *folders: Path) -> None:
+        """Serve the files directly in these folders by name, ahead of the market's."""
+        self._files |= {path.name: path for folder in folders for path in folder.iterdir()}
+
+    def serve_history(self, *files: Path | bytes) -> None:
+        """Answer for the symbols in these security-wise files, cut to the window asked for."""
+        for file in files:
+            record(file.read_bytes() if isinstance(file, Path) else file, self._recordings)
+
+    def withhold(self, *days: DateLike) -> None:
+        """Leave these days out of the daily files and the market's history, until `publish`."""
+        self._withheld |= set(map(as_day, days))
+
+    def publish(self, *days: DateLike) -> None:
+        self._withheld -= set(map(as_day, days))
+
+    def add_instrument(self, symbol: str, instrument_id: str = "", **changes: object) -> str:
+        """Make a symbol known to the portfolio service, and give its global id."""
+        instrument_id = instrument_id or str(uuid5(NAMESPACE_URL, f"stand-in:{symbol}"))
+        metadata = portfolio.metadata(self.market.company(symbol), instrument_id)
+        self.instruments[instrument_id] = metadata | changes
+        return instrument_id
+
+    def answer(self, request: Request) -> Answer:
+        cookie = f"nsit={self.cookie}"
+        if request.path == BOOTSTRAP:
+            page = b"<html><body>Security-wise archives</body></html>"
+            return Answer(200, page, {**HTML, "Set-Cookie": f"{cookie}; Path=/; HttpOnly"})
+        if request.path.startswith(portfolio.INSTRUMENTS):
+            return portfolio.answer(request, self.instruments)
+        if request.path not in (HISTORY, ACTIONS):
+            body = self._file(request.path)
+            return super().answer(request) if body is None else Answer(200, body)
+        if cookie not in request.headers.get("cookie", "").split("; "):
+            return Answer(401, b"<html><body>Access denied</body></html>", HTML)
+        try:
+            return (self._history if request.path == HISTORY else self._actions)(request.params)
+        except (KeyError, ValueError):
+            return Answer(400, b'{"error":"bad query"}', JSON)
+
+    def _history(self, params: dict[str, str]) -> Answer:
+        symbol, series = params["symbol"], params["series"]
+        start, end = read_day(params["from"]), read_day(params["to"])
+        if params["csv"] != "true":
+            raise ValueError("only CSV is served")
+        if symbol in self._recordings:
+            return Answer(200, self._recordings[symbol].window(start, end, series), CSV)
+        bars = [
+            bar
+            for bar in reversed(self.market.history(symbol, start, end))
+            if series in ("ALL", bar.series) and bar.day not in self._withheld
+        ]
+        return Answer(200, writers.history_csv(bars), CSV)
+
+    def _actions(self, params: dict[str, str]) -> Answer:
+        kind = {"equities": "share", "sme": "sme"}[params["index"]]
+        start, end = read_day(params["from_date"]), read_day(params["to_date"])
+        actions = [
+            action
+            for action in self.market.actions
+            if start <= action.ex_date <= end and self.market.company(action.symbol).kind == kind
+        ]
+        return Answer(200, writers.actions_json(replace(self.market, actions=actions)), JSON)
+
+    def _file(self, path: str) -> bytes | None:
+        name = PurePosixPath(path)
+        layout, day = _daily_file(path) or (None, None)
+        if day in self._withheld:
+            return None
+        if name.name in self._files:
+            return self._files[name.name].read_bytes()
+        if name.suffix == ".zip" and name.stem in self._files:
+            return writers.zipped(name.stem, self._files[name.stem].read_bytes())
+        return self._daily(layout, day) if layout and day else self._list(path)
+
+    def _daily(self, layout: writers.Layout, day: date) -> bytes | None:
+        first, last = PUBLISHED[layout]
+        if not first <= day <= last:
+            return None
+        sessions = self.market.sessions
+        if self.stale_holidays and layout == "full":
+            day = max((d for d in sessions if d <= day and d not in self._withheld), default=day)
+        bars = sessions.get(day)
+        return writers.DAILY[layout][1](bars) if bars else None
+
+    def _list(self, path: str) -> bytes | None:
+        market = self.market
+        if path == writers.EQUITY_LIST:
+            return writers.equity_list(market.companies)
+        if path == writers.SME_LIST:
+            return writers.sme_list(market.companies)
+        if path == writers.SYMBOL_CHANGES:
+            return writers.symbol_changes(market.renames, header=not market.renames)
+        for index, symbols in market.indices.items():
+            if path == writers.index_path(index):
+                return writers.index_list(map(market.company, symbols))
+        return None
+
+
+def _daily_file(path: str) -> tuple[writers.Layout, date] | None:
+    """The layout and day whose path is exactly this one."""
+    if not (stamp := re.search(r"\d{8}|\d\d[A-Z]{3}\d{4}", path)):
+        return None
+    for layout, (path_of, _) in writers.DAILY.items():
+        with suppress(ValueError):
+            day = (date.fromisoformat if layout == "udiff" else read_day)(stamp[0])
+            if path_of(day) == path:
+                return layout, day
+    return None
