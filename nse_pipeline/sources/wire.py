@@ -129,8 +129,9 @@ class Wire:
             if isinstance(error, ContentError):
                 raise
             # Protocol errors quote the offending header, so only the kind of error is kept.
-            exchange.fault = "TIMEOUT" if isinstance(error, TimeoutError) else "CONNECTION_FAILURE"
-            exchange.cause = f"the reply was cut off or garbled: {type(error).__name__}"
+            timed_out = isinstance(error, TimeoutError | httpx.TimeoutException)
+            exchange.fault = "TIMEOUT" if timed_out else "CONNECTION_FAILURE"
+            exchange.cause = f"no whole, readable reply: {type(error).__name__}"
         return exchange
 
 
