@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone
+from typing import SupportsInt
 
 from nse_pipeline.errors import UsageError
 
@@ -31,7 +32,7 @@ def day_number(day: date) -> int:
     return (day - EPOCH).days
 
 
-def from_number(number: int) -> date:
+def from_number(number: SupportsInt) -> date:
     return EPOCH + timedelta(days=int(number))
 
 

@@ -1,5 +1,6 @@
 """What the quality checks report."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal
@@ -42,7 +43,7 @@ class CheckResult:
     bars: int
     findings: list[Finding]  # the most serious first
     # Each day from start to end: session, closed, missing, pending or not_loaded.
-    days: dict[date, str] = field(repr=False)
+    days: Mapping[date, str] = field(repr=False)
 
     @property
     def passed(self) -> bool:

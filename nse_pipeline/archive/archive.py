@@ -1,0 +1,120 @@
+"""The archive's layout. Nothing in it is ever changed or deleted.
+
+blobs/SHA256         the bytes as they arrived
+captures/ID.json     one arrival of a blob
+outcomes/TIME.json   one commit: what became of each capture in it
+"""
+
+import re
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from nse_pipeline.archive.objects import Bucket, Folder, Objects
+from nse_pipeline.domain.days import now
+from nse_pipeline.domain.records import Capture, CaptureKind, Load
+from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.settings import Settings
+
+T = TypeVar("T")
+_CAPTURE = TypeAdapter(Capture)
+_OUTCOME = TypeAdapter(list[Load])
+
+
+def open_archive(settings: Settings) -> "Archive":
+    url = settings.archive_url or str(settings.home / "archive")
+    if url.startswith("s3://") and "@" not in url:
+        return Archive(Bucket(url))
+    if "://" in url:
+        raise UsageError(
+            "INVALID_SETTING",
+            "NSE_PIPELINE_ARCHIVE_URL must be a folder or s3://bucket/prefix, with no password.",
+        )
+    return Archive(Folder(Path(url).expanduser().absolute()))
+
+
+def archive_in(folder: Path) -> "Archive | None":
+    """The archive that a folder is, or that it holds as a home."""
+    for root in (folder, folder / "archive"):
+        if (root / "captures").is_dir() and (root / "blobs").is_dir():
+            return Archive(Folder(root))
+    return None
+
+
+def stamp(moment: datetime) -> str:
+    return f"{moment:%Y%m%dT%H%M%S%fZ}"
+
+
+class Archive:
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self.location = objects.location
+
+    def keep(self, data: bytes, kind: CaptureKind, source: str, **request: Any) -> Capture:
+        """Records a new arrival. `request` holds more of a Capture's fields."""
+        moment, digest = now(), sha256(data).hexdigest()
+        name = f"{stamp(moment)}-{token_hex(4)}"
+        return self.add(Capture(name, kind, source, moment, digest, len(data), **request), data)
+
+    def add(self, capture: Capture, data: bytes) -> Capture:
+        # Comparing, not just looking, lets a new copy of the bytes mend a damaged blob.
+        if self._objects.get(f"blobs/{capture.sha256}") != data:
+            self._objects.put(f"blobs/{capture.sha256}", data)
+        self._objects.put(f"captures/{capture.id}.json", _CAPTURE.dump_json(capture, indent=1))
+        return capture
+
+    def body(self, capture: Capture) -> bytes:
+        key = f"blobs/{capture.sha256}"
+        data = self._objects.get(key) if re.fullmatch("[0-9a-f]{64}", capture.sha256) else None
+        if data is None or sha256(data).hexdigest() != capture.sha256:
+            fault = "is missing" if data is None else "has changed"
+            raise self._damaged(f"{key}, the bytes of {capture.source}, {fault}")
+        return data
+
+    def capture(self, capture_id: str) -> Capture:
+        capture = self._record(f"captures/{capture_id}.json", _CAPTURE)
+        if capture.id != capture_id or capture.retrieved_at.tzinfo is None:
+            raise self._damaged(f"captures/{capture_id}.json has changed")
+        return capture
+
+    def capture_ids(self) -> list[str]:
+        """Oldest first."""
+        return self._names("captures")
+
+    def record_outcome(self, loads: list[Load]) -> None:
+        assert loads[0].stored_at
+        key = f"outcomes/{stamp(loads[0].stored_at)}.json"
+        if self._objects.get(key) is None:
+            self._objects.put(key, _OUTCOME.dump_json(loads, exclude_defaults=True))
+
+    def outcome(self, name: str) -> list[Load]:
+        return self._record(f"outcomes/{name}.json", _OUTCOME)
+
+    def outcome_names(self) -> list[str]:
+        """Oldest first."""
+        return self._names("outcomes")
+
+    def size(self) -> int:
+        folders = ("blobs", "captures", "outcomes")
+        return sum(sum(self._objects.sizes(folder).values()) for folder in folders)
+
+    def _names(self, folder: str) -> list[str]:
+        names = self._objects.sizes(folder)
+        return sorted(name[:-5] for name in names if re.fullmatch(r"\d{8}T[\w-]+\.json", name))
+
+    def _record(self, key: str, adapter: TypeAdapter[T]) -> T:
+        data = self._objects.get(key)
+        try:
+            return adapter.validate_json(data or b"")
+        except ValidationError:
+            raise self._damaged(f"{key} {'is missing' if data is None else 'is damaged'}") from None
+
+    def _damaged(self, fault: str) -> StorageError:
+        return StorageError(
+            "ARCHIVE_DAMAGED",
+            f"In the archive at {self.location}, {fault}. Restore that file from a backup.",
+        )

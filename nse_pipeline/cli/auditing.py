@@ -1,0 +1,98 @@
+"""check, verify and rebuild."""
+
+from collections import Counter
+from itertools import groupby
+from pathlib import Path
+
+import click
+
+import nse_pipeline as nse
+from nse_pipeline.cli import options
+from nse_pipeline.cli.output import print_json, progress_bar, say
+from nse_pipeline.domain.days import describe_span
+from nse_pipeline.domain.findings import SEVERITIES, CheckResult
+
+_SHOWN = 10
+
+
+@click.command()
+@options.instruments
+@options.date_range
+@click.option(
+    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Write the report here."
+)
+@options.as_json
+def check(
+    instruments: tuple[str, ...],
+    start: str | None,
+    end: str | None,
+    html: Path | None,
+    as_json: bool,
+) -> int:
+    """Run the quality checks on stored data. An error, not a warning, fails it."""
+    result = nse.check(instruments or None, start, end)
+    if html:
+        from nse_pipeline.quality.report import write_report
+
+        write_report(result, html)
+        say(f"The report is in {html}.", err=True)
+    if as_json:
+        fields = {name: value for name, value in vars(result).items() if name != "days"}
+        print_json({"passed": result.passed, **fields})
+    else:
+        print_findings(result)
+    return options.DONE if result.passed else options.FLAWED
+
+
+def print_findings(result: CheckResult) -> None:
+    for (severity, name), group in groupby(result.findings, lambda f: (f.severity, f.check)):
+        findings = list(group)
+        click.secho(f"{severity}: {name} ({len(findings):,})", bold=True)
+        for found in findings[:_SHOWN]:
+            days = describe_span(found.start, found.end)
+            say(f"  {found.symbol or 'market'} {days}: {found.message}")
+        if len(findings) > _SHOWN:
+            say(f"  and {len(findings) - _SHOWN:,} more, which --json lists")
+        for advice in dict.fromkeys(found.advice for found in findings[:_SHOWN]):
+            say(f"  -> {advice}")
+    counts = Counter(finding.severity for finding in result.findings)
+    tally = ", ".join(f"{severity}: {counts[severity]:,}" for severity in SEVERITIES)
+    say(
+        f"{'Passed' if result.passed else 'Failed'}: {result.bars:,} bars of "
+        f"{result.instruments:,} instruments ({tally})."
+    )
+
+
+@click.command()
+@options.as_json
+def verify(as_json: bool) -> int:
+    """Re-hash the archive, and prove that the database is what it parses to."""
+    with progress_bar() as progress:
+        result = nse.verify(progress=progress)
+    if as_json:
+        print_json(result)
+    else:
+        for problem in result.problems:
+            say(problem)
+        if result.pending:
+            say(f"{len(result.pending)} captures are pending. The next sync or import loads them.")
+        verdict = "Verified" if result.ok else "Not verified"
+        say(f"{verdict}: {result.bars:,} bars against {result.captures:,} captures.")
+    return options.DONE if result.ok else options.FLAWED
+
+
+@click.command()
+@options.as_json
+def rebuild(as_json: bool) -> None:
+    """Make the database again from the archive. The old one stays until the new one is whole."""
+    with progress_bar() as progress:
+        result = nse.rebuild(progress=progress)
+    if as_json:
+        print_json(result)
+        return
+    say(f"Rebuilt {result.database}: {result.bars:,} bars from {result.captures:,} captures.")
+    if result.damaged_file:
+        say(f"The damaged file is kept as {result.damaged_file}.")
+
+
+COMMANDS = (check, verify, rebuild)

@@ -1,0 +1,45 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from nse_pipeline.domain.days import as_day, today
+from nse_pipeline.errors import UsageError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+DONE, FAILED, WRONG_USAGE, FLAWED = 0, 1, 2, 3
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+instruments = click.argument("instruments", nargs=-1, metavar="[INSTRUMENT]...")
+
+
+class Day(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
+    name = "YYYY-MM-DD"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return str(today() if value == "today" else as_day(value))
+        except UsageError as error:
+            self.fail(error.message, param, ctx)
+
+
+def date_range(command: Command) -> Command:
+    command = click.option("--end", type=Day(), help="The last day, included.")(command)
+    return click.option("--start", type=Day(), help="The first day, included.")(command)
+
+
+def reading(command: Command) -> Command:
+    command = click.option(
+        "--as-of",
+        metavar="TIME",
+        help="As the database stood then. A date means its end, in India.",
+    )(command)
+    command = click.option(
+        "--adjust",
+        type=click.Choice(["splits", "total"]),
+        help="splits: for splits, bonuses and rights. total: for dividends and demergers too.",
+    )(command)
+    return date_range(command)

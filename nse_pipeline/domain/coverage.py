@@ -1,0 +1,92 @@
+"""Which days have been loaded, for the market and for each instrument."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nse_pipeline.domain.bars import Ints, Mask
+from nse_pipeline.domain.calendar import Calendar
+from nse_pipeline.domain.days import (
+    DAY,
+    FIRST_SESSION,
+    Span,
+    day_number,
+    from_number,
+    spans_of,
+    today,
+)
+from nse_pipeline.domain.identity import Directory, Instrument
+
+
+class Window(NamedTuple):
+    """Days for which one instrument's history was received."""
+
+    symbol: str
+    held_on: date  # a day on which the symbol was the instrument's
+    start: date
+    end: date
+    asked_on: date
+    all_series: bool
+
+
+class Coverage:
+    """Answers are masks indexed by day number."""
+
+    def __init__(
+        self,
+        calendar: Calendar,
+        directory: Directory,
+        windows: Iterable[Window],
+        absent: Iterable[date],
+    ) -> None:
+        """`absent` are days for which NSE had no market file, when asked a while later."""
+        self.calendar = calendar
+        self.windows: dict[Instrument | None, list[Window]] = defaultdict(list)
+        for window in windows:
+            self.windows[directory.holder(window.symbol, window.held_on)].append(window)
+
+        self.size = day_number(max([today(), *calendar.days[-1:]])) + 2
+        self.missing = self.mask(calendar.gaps())
+        self.settled = self.mask([(calendar.days[0], calendar.days[-1])] if calendar.days else [])
+        self.settled &= ~self.missing
+        # With no proof either way, only a past weekday is expected to have bars.
+        self.weekday = np.is_busday(np.arange(self.size).astype("datetime64[D]"))
+        self._open = self.weekday & self.mask([(FIRST_SESSION, today() - DAY)])
+        self.absent = self.mask((day, day) for day in absent)
+        self._open &= ~self.absent & ~self.settled
+        for start, end in calendar.gaps():
+            gap = slice(day_number(start), day_number(end) + 1)
+            self._open[gap] |= (end - start).days < 7 or not self._open[gap].any()
+
+    @cached_property
+    def lost(self) -> Mask:
+        """Days on which the market's files fall short: a gap, or a session with too few rows."""
+        sessions = self.calendar.sessions.values()
+        short = (s.day for s in sessions if self.calendar.is_short(s.day, s.rows))
+        return self.missing | self.mask((day, day) for day in short)
+
+    def mask(self, spans: Iterable[Span]) -> Mask:
+        mask = np.zeros(self.size, bool)
+        for start, end in spans:
+            mask[max(day_number(start), 0) : max(day_number(end) + 1, 0)] = True
+        return mask
+
+    def received(self, instrument: Instrument | None) -> Mask:
+        return self.mask((window.start, window.end) for window in self.windows.get(instrument, []))
+
+    def unloaded(self, instrument: Instrument | None) -> Mask:
+        """Days that may hold a bar which was never loaded."""
+        if instrument not in self.windows:
+            return self._open
+        return self._open & ~self.received(instrument)
+
+
+def spans_in(mask: Mask, first: int, last: int) -> list[Span]:
+    """The runs of marked days from one day number to another, joined across weekends."""
+    first = max(first, 0)
+    days: Ints = np.flatnonzero(mask[first : max(last + 1, 0)]) + first
+    return spans_of(map(from_number, days.tolist()), reach=3)

@@ -1,0 +1,189 @@
+"""Builds the directory from the facts, in whatever order they were learned.
+
+Each symbol's timeline is cut wherever it may have changed hands. A rename or a shared ISIN then
+joins the pieces that belong to one instrument.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date
+from itertools import pairwise
+
+from nse_pipeline.domain.days import DAY
+from nse_pipeline.domain.identity import (
+    DAWN,
+    DUSK,
+    Directory,
+    GlobalId,
+    Instrument,
+    Listing,
+    Rename,
+    Sighting,
+    SymbolSpan,
+)
+
+Periods = dict[str, dict[str, tuple[date, date]]]
+
+
+def build_directory(
+    sightings: Sequence[Sighting],
+    renames: Sequence[Rename],
+    listings: Sequence[Listing],
+    ids: Sequence[GlobalId],
+) -> Directory:
+    """Renames, listings and ids come oldest news first."""
+    renames = _corrected(renames)
+    shared = {sighting.isin for sighting in sightings if sighting.shared} | {""}
+    identified = [sighting for sighting in sightings if sighting.isin not in shared]
+    pieces = _Pieces(_cuts(identified, renames, listings))
+
+    for rename in renames:
+        pieces.join(pieces.at(rename.old, rename.date - DAY), pieces.at(rename.new, rename.date))
+    by_isin: dict[str, SymbolSpan] = {}
+    latest: dict[SymbolSpan, date] = {}
+    seen: list[tuple[date, SymbolSpan, Sighting]] = []
+    for sighting in sightings:
+        # Bars can lie in any piece between the first and the last, whoever held it.
+        during = pieces.during(sighting.symbol, sighting.first, sighting.last)
+        for day, piece in ((sighting.first, during[0]), (sighting.last, during[-1])):
+            seen.append((day, piece, sighting))
+            latest[piece] = max(day, latest.get(piece, day))
+            if sighting.isin not in shared:
+                pieces.join(piece, by_isin.setdefault(sighting.isin, piece))
+
+    listed = []
+    for listing in listings:
+        piece = by_isin.get(listing.isin) or pieces.listed(listing.symbol, listing.listed_on)
+        if piece.symbol != listing.symbol:
+            pieces.adopt(piece, listing.symbol)
+        listed.append((piece, listing))
+    for global_id in ids:
+        pieces.listed(global_id.symbol, None)
+
+    instruments: dict[SymbolSpan, Instrument] = {}
+    for group in pieces.groups():
+        group.sort(key=lambda piece: (piece.until, latest.get(piece, DAWN), piece.symbol))
+        symbol, _, until = group[-1]
+        instrument = Instrument(symbol if until == DUSK else f"{symbol}~{until:%Y%m%d}", group)
+        instruments.update(dict.fromkeys(group, instrument))
+    # What traded last says more about an instrument than a list of unknown age.
+    for piece, listing in listed:
+        instruments[piece].name, instruments[piece].listed_on = listing.name, listing.listed_on
+        _describe(instruments[piece], listing.isin, listing.sme)
+    for day, piece, sighting in sorted(seen, key=lambda item: (item[0], item[2].isin, item[2].sme)):
+        instrument = instruments[piece]
+        instrument.traded = (instrument.traded[0] if instrument.traded else day, day)
+        _describe(instrument, sighting.isin, sighting.sme)
+
+    directory = Directory(list(set(instruments.values())))
+    for global_id in ids:
+        directory.name_by_id(global_id)
+    return directory
+
+
+def _describe(instrument: Instrument, isin: str, sme: bool) -> None:
+    if isin:
+        instrument.isins = [*(known for known in instrument.isins if known != isin), isin]
+    fund = bool(instrument.isins) and instrument.isins[-1].startswith("INF")
+    instrument.kind = "ETF" if fund else "SME" if sme else "share"
+
+
+def _corrected(renames: Sequence[Rename]) -> list[Rename]:
+    """One rename under two dates close together was corrected, unless it was undone in between."""
+    days: dict[tuple[str, str], list[date]] = defaultdict(list)
+    undone: dict[tuple[str, str], list[date]] = defaultdict(list)
+    for old, new, day in renames:
+        undone[new, old].append(day)
+    for old, new, day in renames:
+        days[old, new] = [
+            other
+            for other in days[old, new]
+            if abs((other - day).days) > 90
+            or any(min(day, other) < back < max(day, other) for back in undone[old, new])
+        ] + [day]
+    return [Rename(old, new, day) for (old, new), kept in days.items() for day in kept]
+
+
+def _periods(sightings: Iterable[tuple[str, str, date, date]]) -> Periods:
+    periods: Periods = defaultdict(dict)
+    for outer, inner, first, last in sightings:
+        known = periods[outer].get(inner)
+        periods[outer][inner] = (
+            (min(first, known[0]), max(last, known[1])) if known else (first, last)
+        )
+    return {outer: inner for outer, inner in periods.items() if len(inner) > 1}
+
+
+def _cuts(
+    sightings: Sequence[Sighting], renames: Sequence[Rename], listings: Sequence[Listing]
+) -> dict[str, set[date]]:
+    cuts: dict[str, set[date]] = defaultdict(set)
+    for old, new, day in renames:
+        cuts[old].add(day)
+        cuts[new].add(day)
+
+    # An ISIN that continues under a new symbol was renamed at some time between the two.
+    for symbols in _periods((s.isin, s.symbol, s.first, s.last) for s in sightings).values():
+        for old, new in pairwise(sorted(symbols, key=symbols.__getitem__)):
+            if symbols[old][1] < symbols[new][0]:
+                cuts[old].add(symbols[new][0])
+                cuts[new].add(symbols[old][1] + DAY)
+
+    # A split keeps the company's part of the ISIN. A new one, after a pause, is a new company.
+    listed = {(row.symbol, row.isin[:7]): row.listed_on for row in listings if row.listed_on}
+    issuers = [(s.symbol, s.isin[:7], s.first, s.last) for s in sightings]
+    issuers += [(*key, day, day) for key, day in listed.items()]
+    for symbol, held in _periods(row for row in issuers if row[1].startswith("INE")).items():
+        for (_, last), (first, _) in pairwise(sorted(held.values())):
+            if (first - last).days > 7 and not any(last < cut <= first for cut in cuts[symbol]):
+                cuts[symbol].add(first)
+    return cuts
+
+
+class _Pieces:
+    """The pieces of symbols' timelines that someone held, in groups by holder."""
+
+    def __init__(self, cuts: dict[str, set[date]]) -> None:
+        self._edges = {symbol: sorted({DAWN, *days, DUSK}) for symbol, days in cuts.items()}
+        self._group: dict[SymbolSpan, list[SymbolSpan]] = {}
+
+    def _span(self, symbol: str, day: date) -> SymbolSpan:
+        edges = self._edges.get(symbol)
+        if edges is None:
+            return SymbolSpan(symbol, DAWN, DUSK)
+        after = bisect_right(edges, day)
+        return SymbolSpan(symbol, edges[after - 1], edges[after])
+
+    def at(self, symbol: str, day: date) -> SymbolSpan:
+        piece = self._span(symbol, day)
+        self._group.setdefault(piece, [piece])
+        return piece
+
+    def during(self, symbol: str, first: date, last: date) -> list[SymbolSpan]:
+        pieces = [self.at(symbol, first)]
+        while pieces[-1].until <= last:
+            pieces.append(self.at(symbol, pieces[-1].until))
+        return pieces
+
+    def listed(self, symbol: str, listed_on: date | None) -> SymbolSpan:
+        """A list can be old: a freed symbol means its last holder, unless listed since."""
+        piece = self._span(symbol, DUSK - DAY)
+        while piece not in self._group and piece.start > (listed_on or DAWN):
+            piece = self._span(symbol, piece.start - DAY)
+        return self.at(symbol, piece.start)
+
+    def adopt(self, known: SymbolSpan, symbol: str) -> None:
+        """A list gives a known ISIN a symbol that nobody else has: it is one more of its names."""
+        piece = self._span(symbol, DUSK - DAY)
+        if piece.start == DAWN and piece not in self._group:
+            self.join(known, self.at(symbol, DAWN))
+
+    def join(self, one: SymbolSpan, other: SymbolSpan) -> None:
+        kept, merged = self._group[one], self._group[other]
+        if kept is not merged:
+            kept.extend(merged)
+            self._group.update(dict.fromkeys(merged, kept))
+
+    def groups(self) -> list[list[SymbolSpan]]:
+        return list({id(group): group for group in self._group.values()}.values())

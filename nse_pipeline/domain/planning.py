@@ -1,0 +1,138 @@
+"""What is still to be asked of NSE."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date, datetime
+
+import numpy as np
+
+from nse_pipeline.domain.bars import NULL, Ints
+from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS, Calendar
+from nse_pipeline.domain.coverage import Coverage
+from nse_pipeline.domain.days import (
+    DAY,
+    Span,
+    day_number,
+    from_number,
+    india_day,
+    is_weekday,
+    today,
+)
+from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.records import NO_SUCH_FILE, CaptureKind
+
+FIRST_DELIVERY_FILE = date(2020, 1, 1)
+RECENT_DAYS = 4  # NSE corrects files for a few days
+FINAL_AFTER_DAYS = 7  # from then on, "there is nothing" may be NSE's last word
+SHORT_GAP_DAYS = 10
+
+
+class MarketPlan:
+    """Which market files a day still needs."""
+
+    def __init__(
+        self,
+        calendar: Calendar,
+        requests: Iterable[tuple[CaptureKind, date, datetime, str | None]],
+        refresh: bool = False,
+    ) -> None:
+        self.calendar = calendar
+        self._refresh = refresh
+        self._lost = [gap for gap in calendar.gaps() if (gap[1] - gap[0]).days < LONGEST_LOST_DAYS]
+        self._asked: set[tuple[CaptureKind, date]] = set()
+        self._final: dict[tuple[CaptureKind, date], set[date]] = defaultdict(set)
+        for kind, day, moment, refusal in requests:
+            self._asked.add((kind, day))
+            if (
+                refusal in (None, *NO_SUCH_FILE)
+                and (india_day(moment) - day).days >= FINAL_AFTER_DAYS
+            ):
+                self._final[kind, day].add(india_day(moment))
+
+    def is_lost(self, day: date) -> bool:
+        """Whether the day lies in a short gap that must hold a session."""
+        return any(start <= day <= end for start, end in self._lost)
+
+    def files(self, day: date, recheck: bool = True) -> list[CaptureKind]:
+        """`recheck` asks for the last few days again."""
+        kinds: list[CaptureKind] = ["prices"]
+        if day >= FIRST_DELIVERY_FILE:
+            kinds.append("delivery")
+        if self.calendar.state(day) == "closed" or day > today():
+            return []
+        if (
+            self._refresh
+            or self.is_lost(day)
+            or (recheck and 0 < (today() - day).days <= RECENT_DAYS)
+        ):
+            return kinds
+        session = self.calendar.sessions.get(day)
+        if session:
+            rows = {"prices": session.price_rows, "delivery": session.delivery_rows}
+            kinds = [kind for kind in kinds if self.calendar.is_short(day, rows[kind])]
+            if (
+                not session.price_rows
+                and ("prices", day) in self._asked
+                and "delivery" not in kinds
+            ):
+                return []  # filled from the other file
+        # Nothing proves these days closed, so the same answer on three days has to do.
+        enough = 3 if session or is_weekday(day) else 1
+        return [kind for kind in kinds if len(self._final[kind, day]) < enough]
+
+    def cost(self, days: Iterable[date]) -> int:
+        """Requests, if the links prove the weekends closed."""
+        likely = (
+            d for d in days if is_weekday(d) or d in self.calendar.sessions or self.is_lost(d)
+        )
+        return sum(len(self.files(day)) for day in likely)
+
+
+def broken_links(closes: Ints, previous_closes: Ints) -> Ints:
+    """The rows of one instrument's bars whose previous close is not the close before them."""
+    stated = previous_closes[1:]
+    return np.flatnonzero((stated != NULL) & (stated != closes[:-1])) + 1
+
+
+def open_days(
+    coverage: Coverage, instrument: Instrument | None, days: Ints, broken: Ints, span: Span
+) -> tuple[list[date], list[date]]:
+    """The days that may still hold a bar of the instrument, and those of them in a short gap.
+
+    `days` are its bars' day numbers, and `broken` the rows that do not link to the row before.
+    """
+    windows = [window for window in coverage.windows.get(instrument, []) if window.all_series]
+    asked = coverage.mask((window.start, window.end) for window in windows)
+    final = np.zeros(coverage.size, np.int64)
+    for asked_on in {window.asked_on for window in windows}:
+        by = asked_on - FINAL_AFTER_DAYS * DAY
+        final += coverage.mask((w.start, min(w.end, by)) for w in windows if w.asked_on == asked_on)
+
+    linked, gap = np.zeros_like(asked), np.zeros_like(asked)
+    if len(days):
+        linked[: days[-1]] = True
+    for before, after in zip(days[broken - 1], days[broken], strict=True):
+        linked[before:after] = False
+        gap[before + 1 : after] = after - before <= SHORT_GAP_DAYS
+    # With no link to vouch for it, an empty stretch is believed when it is seen on two days.
+    done = (asked & linked) | ((final >= 1 + coverage.weekday) & ~gap)
+    done |= coverage.settled | (coverage.absent & ~coverage.missing)
+    if len(days):
+        done[days[0] : days[-1]] |= (linked & ~coverage.weekday)[days[0] : days[-1]]
+    done[days] = True
+    done[day_number(today()) - RECENT_DAYS : day_number(today())] = False
+    still = coverage.mask([span]) & ~done
+    return [*map(from_number, np.flatnonzero(still))], [
+        *map(from_number, np.flatnonzero(still & gap))
+    ]
+
+
+def windows_over(days: list[date], limit: int) -> list[Span]:
+    """The fewest windows of at most `limit` days that hold the sorted days, newest first."""
+    windows: list[Span] = []
+    for day in reversed(days):
+        if windows and (windows[-1][1] - day).days < limit:
+            windows[-1] = (day, windows[-1][1])
+        else:
+            windows.append((day, day))
+    return windows

@@ -1,0 +1,108 @@
+"""What arrived, what it held, and what became of it."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+from nse_pipeline.domain.actions import Action, ActionCoverage
+from nse_pipeline.domain.bars import OBSERVATION
+from nse_pipeline.domain.coverage import Window
+from nse_pipeline.domain.days import india_day
+from nse_pipeline.domain.identity import Listing, Rename, SymbolSpan
+
+# What was asked for. A "file" was imported, and is known by its header alone.
+CaptureKind = Literal[
+    "history", "prices", "delivery", "probe", "listing", "renames", "index", "actions", "file"
+]
+MARKET_LAYOUTS = ("udiff", "legacy", "full")
+BAR_LAYOUTS = (*MARKET_LAYOUTS, "history", "quote")
+# The refusals by which NSE says that it has no market file for a day.
+NO_SUCH_FILE = ("HTTP_404", "WRONG_DAY")
+
+
+@dataclass(frozen=True)
+class Capture:
+    """One arrival of some bytes, with all that a replay needs."""
+
+    id: str
+    kind: CaptureKind
+    source: str  # the URL asked for, or the file's name
+    retrieved_at: datetime
+    sha256: str
+    size: int
+    final_url: str | None = None
+    http_status: int | None = None
+    start: date | None = None
+    end: date | None = None
+    subject: str | None = None  # a symbol, a board or an index
+    series: str | None = None
+    instrument_id: str | None = None
+    id_issuer: str | None = None  # "nse" or "portfolio"
+    currency: str | None = None
+    day_first: bool | None = None  # how the user says to read 01-02-2024
+
+    @property
+    def day(self) -> date:
+        return india_day(self.retrieved_at)
+
+    @property
+    def imported(self) -> bool:
+        return self.kind == "file"
+
+
+@dataclass
+class Load:
+    """The outcome of one attempt to store a capture."""
+
+    capture: Capture
+    layout: str = ""
+    failure_reason: str | None = None  # set when the capture was refused
+    message: str = ""
+    # The instrument's symbols as known then, so that a replay accepts the same rows.
+    symbols: list[SymbolSpan] = field(default_factory=list)
+    rows_parsed: int = 0
+    rows_accepted: int = 0
+    rows_set_aside: int = 0
+    rows_rejected: int = 0
+    rejection_reasons: dict[str, int] = field(default_factory=dict)
+    inserted: int = 0
+    revised: int = 0
+    unchanged: int = 0
+    first_date: date | None = None
+    last_date: date | None = None
+    id: int = 0  # loads are numbered in the order in which they were stored
+    stored_at: datetime | None = None
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        """Where sources disagree, the lowest rank wins."""
+        tier = 0 if self.layout in MARKET_LAYOUTS else 1 if self.layout == "history" else 2
+        return tier, self.capture.imported
+
+
+class Rejection(NamedTuple):
+    line: int
+    reason: str
+    detail: str
+    symbol: str | None = None
+    day: date | None = None
+    impossible: bool = False  # readable prices that no trade can have had
+
+
+@dataclass
+class Parsed:
+    """A capture's contents. Each layout fills the parts that it has."""
+
+    load: Load
+    bars: pa.Table = field(default_factory=OBSERVATION.empty_table)
+    rejections: list[Rejection] = field(default_factory=list)
+    sightings: pa.Table | None = None  # a row for each bar, with the fields of a Sighting
+    sessions: dict[date, int] = field(default_factory=dict)  # a market file's bars by day
+    windows: list[Window] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
+    renames: list[Rename] = field(default_factory=list)
+    members: list[str] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
+    action_coverage: list[ActionCoverage] = field(default_factory=list)

@@ -1,0 +1,218 @@
+"""The one validator of bars: every row is accepted, set aside or rejected."""
+
+from collections.abc import Callable
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nse_pipeline.domain.bars import (
+    EQUITY_SERIES,
+    MONEY,
+    NULL,
+    OBSERVATION,
+    OHLC,
+    PRICES,
+    SME_SERIES,
+    UNITS_PER_RUPEE,
+    VALUES,
+    Ints,
+    Mask,
+    dates,
+    ints,
+    nullable,
+)
+from nse_pipeline.domain.coverage import Window
+from nse_pipeline.domain.days import day_number, describe_span, from_number
+from nse_pipeline.domain.identity import Sighting
+from nse_pipeline.domain.records import Capture, Parsed, Rejection
+from nse_pipeline.errors import ContentError
+from nse_pipeline.formats import cells, limits
+from nse_pipeline.formats.layouts import MARKET, QUOTE
+from nse_pipeline.formats.table import Table
+
+INVALID = "INVALID_DATE_OR_VALUE"
+
+
+def read_bars(table: Table, parsed: Parsed) -> None:
+    load, capture = parsed.load, parsed.load.capture
+    market = table.layout in MARKET
+    if market and (table.cut_off or not len(table.lines)):
+        raise ContentError("MALFORMED_CSV", "The market file is cut off. Download it again.")
+    day_first = capture.day_first if capture.imported else True
+    days = cells.read_dates(table.cells["date"], day_first, capture.kind == "history")
+    series = ints(pc.index_in(pc.ascii_upper(table.cells["series"]), pa.array(EQUITY_SERIES)))
+    symbols = (
+        _symbols_of_the_day(parsed, days)
+        if table.layout is QUOTE
+        else cells.read_symbols(table.cells["symbol"])
+    )
+    keys = ints(symbols.dictionary_encode().indices) << 20 | np.maximum(days, 0)
+    rows = _Rows(table, symbols, days)
+
+    unnamed = np.asarray(pc.binary_length(table.cells["series"])) == 0
+    rows.open &= ((series != NULL) | unnamed) & ~cells.matches(symbols, r"-RE\d*$")
+    rows.reject(unnamed, "MALFORMED_ROW", lambda _: "no series")
+    rows.open &= ~_outranked(keys, series, rows.open & (days > 0))
+    rows.reject(days < 0, INVALID, rows.cell("date", "is not a date"))
+    if load.symbols:
+        rows.reject(~_held(parsed, symbols, days), "SYMBOL_MISMATCH", lambda _: "another symbol")
+    rows.reject(cells.matches(symbols, "^$"), "MALFORMED_ROW", lambda _: "no readable symbol")
+    _reject_other_days(rows, capture, market)
+    contenders = keys[rows.open]
+    repeated, counts = np.unique(contenders, return_counts=True)
+    values = _read_values(rows, parsed)
+    twice = np.isin(keys, repeated[counts > 1])
+    rows.reject(twice, "DUPLICATE_DATE", lambda _: "the date is there twice in this series")
+
+    keep = np.flatnonzero(rows.open)
+    absent = np.full(len(days), NULL)
+    columns = {
+        "symbol": symbols.take(keep),
+        "date": dates(days[keep]),
+        "series": pa.array(EQUITY_SERIES).take(series[keep]),
+        **{name: nullable(values.get(name, absent)[keep]) for name in VALUES},
+        "line": table.lines[keep],
+        "load_id": np.zeros(len(keep), np.int64),
+    }
+    parsed.bars = pa.table(columns, schema=OBSERVATION)
+    parsed.rejections += rows.rejections
+    load.rows_accepted = len(keep)
+    if len(keep):
+        load.first_date, load.last_date = map(from_number, (days[keep].min(), days[keep].max()))
+    isins = cells.read_isins(table.cells["isin"].take(keep)) if "isin" in table.cells else None
+    parsed.sightings = _sightings(parsed.bars, isins)
+    if market:
+        sessions, sizes = np.unique(days[keep], return_counts=True)
+        parsed.sessions = dict(zip(map(from_number, sessions), sizes.tolist(), strict=True))
+    else:
+        parsed.windows = _windows(parsed)
+
+
+class _Rows:
+    """Keeps which rows are still in the running. The first rule that a row breaks rejects it."""
+
+    def __init__(self, table: Table, symbols: pa.Array, days: Ints) -> None:
+        self.table, self.symbols, self.days = table, symbols, days
+        self.open = np.ones(len(days), bool)
+        self.rejections: list[Rejection] = []
+
+    def reject(
+        self, broken: Mask, reason: str, detail: Callable[[int], str], impossible: bool = False
+    ) -> None:
+        rows = np.flatnonzero(broken & self.open).tolist()
+        if len(self.rejections) + len(rows) > limits.BAD_ROWS:
+            raise ContentError(
+                "NO_VALID_HISTORY",
+                f"Over {limits.BAD_ROWS:,} rows are unusable, such as: {detail(rows[0])}. "
+                "Download the file again.",
+            )
+        for row in rows:
+            day = from_number(self.days[row]) if self.days[row] > 0 else None
+            line, symbol = int(self.table.lines[row]), self.symbols[row].as_py() or None
+            self.rejections.append(Rejection(line, reason, detail(row), symbol, day, impossible))
+        self.open &= ~broken
+
+    def cell(self, field: str, fault: str) -> Callable[[int], str]:
+        return lambda row: f"{field} '{self.table.cells[field][row].as_py()[:40]}' {fault}"
+
+
+def _outranked(keys: Ints, series: Ints, candidates: Mask) -> Mask:
+    """Rows whose share has a row in a preferred series on the same day."""
+    _, group = np.unique(keys, return_inverse=True)
+    best = np.full(len(keys), len(EQUITY_SERIES))
+    np.minimum.at(best, group[candidates], series[candidates])
+    outranked: Mask = candidates & (series > best[group])
+    return outranked
+
+
+def _held(parsed: Parsed, symbols: pa.Array, days: Ints) -> Mask:
+    held = np.zeros(len(days), bool)
+    for symbol, start, until in parsed.load.symbols:
+        during = (days >= day_number(start)) & (days < day_number(until))
+        held |= during & np.asarray(pc.equal(symbols, symbol))
+    return held
+
+
+def _symbols_of_the_day(parsed: Parsed, days: Ints) -> pa.Array:
+    symbols = np.full(len(days), "", object)
+    for symbol, start, until in parsed.load.symbols:
+        symbols[(days >= day_number(start)) & (days < day_number(until))] = symbol
+    return pa.array(symbols, pa.string())
+
+
+def _reject_other_days(rows: _Rows, capture: Capture, market: bool) -> None:
+    days = rows.days
+    outside = np.zeros(len(days), bool)
+    if capture.start and capture.end and not capture.imported:
+        outside = (days < day_number(capture.start)) | (days > day_number(capture.end))
+        if market and rows.open.any() and outside[rows.open].mean() > 0.5:
+            raise ContentError(
+                "WRONG_DAY",
+                f"The file holds {from_number(days[rows.open & outside][0])}, not "
+                f"{describe_span(capture.start, capture.end)}. NSE does this on holidays.",
+            )
+    elif market and rows.open.any():
+        # A stray row with another date must not pass for a whole session.
+        counts = np.bincount(np.maximum(days, 0), weights=rows.open)
+        outside = counts[np.maximum(days, 0)] < counts.max() / 50
+    rows.reject(outside, "OUTSIDE_REQUEST_RANGE", rows.cell("date", "is not a day of this file"))
+    rows.reject(days > day_number(capture.day), INVALID, rows.cell("date", "is in the future"))
+
+
+def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
+    capture = parsed.load.capture
+    texts = {name: column for name, column in rows.table.cells.items() if name in VALUES}
+    if capture.currency not in (None, "INR"):
+        texts.pop("turnover", None)
+    if rows.table.separator != ",":
+        texts = cells.with_decimal_points(texts)
+    values = {name: cells.read_units(column) for name, column in texts.items()}
+
+    cut = np.zeros(len(rows.open), np.int64)
+    for name, units in values.items():
+        if name not in MONEY:
+            units[(units > 0) & (units % UNITS_PER_RUPEE != 0)] = cells.UNREADABLE
+            units[units > 0] //= UNITS_PER_RUPEE
+        if capture.imported and name not in PRICES and (units == cells.UNREADABLE).any():
+            shortened = cells.matches(texts[name], r"^\d(\.\d+)?[eE]\+\d+$")
+            units[shortened] = NULL
+            cut += shortened
+        rows.reject(units == cells.UNREADABLE, INVALID, rows.cell(name, "is no exact number"))
+        if name in OHLC:
+            rows.reject(units == NULL, INVALID, rows.cell(name, "is missing"))
+            rows.reject(units <= 0, INVALID, rows.cell(name, "is not above zero"), impossible=True)
+        rows.reject(units == cells.NEGATIVE, INVALID, rows.cell(name, "is negative"))
+        if name in PRICES:
+            units[units == 0] = NULL
+    upside_down = values["high"] < values["low"]
+    rows.reject(upside_down, INVALID, rows.cell("high", "is below the low"), impossible=True)
+    if count := int(cut[rows.open].sum()):
+        parsed.load.message = (
+            f"{count} numbers that a spreadsheet cut short, as in 1.3E+10, were left empty. "
+            "Import NSE's own file to fill them."
+        )
+    return values
+
+
+def _sightings(bars: pa.Table, isins: pa.Array | None) -> pa.Table:
+    isins = pa.repeat("", len(bars)) if isins is None else isins
+    keys = ints(isins.dictionary_encode().indices) << 20 | ints(bars["date"])
+    _, group, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    shared = (counts[group] > 1) & (np.asarray(pc.binary_length(isins)) > 0)
+    sme = pc.is_in(bars["series"], pa.array(SME_SERIES))
+    columns = [bars["symbol"], isins, sme, bars["date"], bars["date"], pa.array(shared)]
+    return pa.table(columns, names=Sighting._fields)
+
+
+def _windows(parsed: Parsed) -> list[Window]:
+    capture = parsed.load.capture
+    if capture.subject and capture.start and capture.end and not capture.imported:
+        end, whole = min(capture.end, capture.day), capture.series == "ALL"
+        return [Window(capture.subject, capture.day, capture.start, end, capture.day, whole)]
+    spans = parsed.bars.group_by("symbol").aggregate([("date", "min"), ("date", "max")])
+    rows: list[tuple[str, date, date]] = sorted(
+        (row["symbol"], row["date_min"], row["date_max"]) for row in spans.to_pylist()
+    )
+    return [Window(symbol, last, first, last, capture.day, True) for symbol, first, last in rows]

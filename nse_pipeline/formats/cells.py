@@ -1,0 +1,125 @@
+"""From columns of text to exact numbers, dates and symbols."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nse_pipeline.domain.bars import NULL, PLACES, Ints, Mask, ints
+from nse_pipeline.domain.days import day_number
+from nse_pipeline.errors import ContentError
+
+UNREADABLE, NEGATIVE = -2, -3  # beside NULL, what a cell is if it is not a stored value
+
+# At most 14 whole digits: plain, in Western groups, or in Indian groups.
+_WHOLE = (
+    r"\d{1,14}|\d{1,3}(,\d{3}){1,3}|\d\d?(,\d{3}){4}|\d\d?(,\d\d){1,4},\d{3}|\d(,\d\d){5},\d{3}"
+)
+_DECIMALS = rf"\.\d{{1,{PLACES}}}0{{0,12}}"
+_NUMBER = rf"^-?(({_WHOLE})({_DECIMALS})?|{_DECIMALS})$"
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
+_NSE_DATE = re.compile(r"\d\d?-(\d\d|[a-z]{3})-\d{4}", re.ASCII)
+_DATE = re.compile(
+    r"(?:[a-z]{3,9},? (?=\w+ \w+,? \d{4}))?"  # a weekday
+    r"(?:(\d{4})(\d\d)(\d\d)|(\d{1,4}|[a-z]+)[-/. ]+(\d\d?|[a-z]+)[-/., ]+(\d{1,4}))"
+    r"(?:[ t]\d\d?:\d\d(?::\d\d(?:\.0+)?)?(?: ?[ap]m)?(?:z|\+05:?30)?)?",
+    re.ASCII,
+)
+
+
+def matches(column: pa.Array, pattern: str) -> Mask:
+    return np.asarray(pc.match_substring_regex(column, pattern))
+
+
+def read_units(column: pa.Array) -> Ints:
+    """Ten-thousandths, by way of Arrow's decimals. A value that does not fit is never rounded."""
+    number = pc.match_substring_regex(column, _NUMBER)
+    digits = pc.replace_substring(column, ",", "") if _has_comma(column) else column
+    if number.false_count:
+        digits = pc.if_else(number, digits, "0")
+    whole = digits.cast(pa.decimal128(38, PLACES)).view(pa.decimal128(38, 0))
+    units = np.asarray(whole.cast(pa.int64()))
+    units = np.where(units < 0, NEGATIVE, units)
+    if number.false_count:
+        units = np.where(matches(column, "^-?$"), NULL, np.where(number, units, UNREADABLE))
+    return units
+
+
+def _has_comma(column: pa.Array) -> bool:
+    text = column.buffers()[2]
+    return text is not None and b"," in text.to_pybytes()
+
+
+def with_decimal_points(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    """Where commas do not separate fields they can mark decimals, as no digit group is so short."""
+    comma, point = (
+        any(matches(column, rf"\d{mark}\d\d?$").any() for column in columns.values())
+        for mark in (",", r"\.")
+    )
+    if point or not comma:
+        return columns
+
+    def swap(column: pa.Array) -> pa.Array:
+        for old, new in ((".", "\0"), (",", "."), ("\0", ",")):
+            column = pc.replace_substring(column, old, new)
+        return column
+
+    return {name: swap(column) for name, column in columns.items()}
+
+
+def read_symbols(column: pa.Array) -> pa.Array:
+    """Upper case. Blank if the cell cannot be a symbol."""
+    symbols = pc.replace_substring(pc.ascii_upper(column), "&AMP;", "&")
+    return pc.if_else(pc.match_substring_regex(symbols, r"^[^\p{C}]{1,64}$"), symbols, "")
+
+
+def read_isins(column: pa.Array) -> pa.Array:
+    """Blank for a placeholder such as DUMMY."""
+    isins = pc.ascii_upper(column)
+    return pc.if_else(pc.match_substring_regex(isins, r"^IN[A-Z0-9]{10}$"), isins, "")
+
+
+def read_dates(column: pa.Array, day_first: bool | None, as_nse_sends: bool = False) -> Ints:
+    """Day numbers, or UNREADABLE. With `day_first` None, the column itself must show the order."""
+    spellings = pc.unique(column)
+    texts = [text.lower() for text in spellings.to_pylist()]
+    if as_nse_sends:
+        texts = [text if _NSE_DATE.fullmatch(text) else "" for text in texts]
+    readings = [(_read_date(text, True), _read_date(text, False)) for text in texts]
+    if day_first is None:
+        by_day = [t for t, (one, other) in zip(texts, readings, strict=True) if one and not other]
+        by_month = [t for t, (one, other) in zip(texts, readings, strict=True) if other and not one]
+        either = [t for t, (a, b) in zip(texts, readings, strict=True) if a and b and a != b]
+        if (by_day and by_month) or (either and not by_day and not by_month):
+            raise ContentError(
+                "AMBIGUOUS_DATES",
+                f"Dates such as {(either or by_month)[0]} could be day-first or month-first. "
+                "Say which with `--dates day-first` or `--dates month-first`.",
+            )
+        day_first = not by_month
+    days = (reading[not day_first] for reading in readings)
+    numbers = np.array([day_number(day) if day else UNREADABLE for day in days], np.int64)
+    return numbers[ints(pc.index_in(column, spellings))]
+
+
+def _read_date(text: str, day_first: bool) -> date | None:
+    found = _DATE.fullmatch(text)
+    if not found:
+        return None
+    first, second, third = (part for part in found.groups() if part)
+    if first.isdigit() and len(first) == 4:
+        year, month, day = first, second, third
+    elif first.isalpha() or (second.isdigit() and not day_first):
+        month, day, year = first, second, third
+    else:
+        day, month, year = first, second, third
+    try:
+        century = {4: 0, 2: 1900 if int(year) >= 90 else 2000}[len(year)]
+        read = date(century + int(year), _MONTH.get(month) or int(month), int(day))
+    except (ValueError, KeyError):
+        return None
+    return read if 1990 <= read.year < 2200 else None

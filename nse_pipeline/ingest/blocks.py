@@ -1,0 +1,57 @@
+"""Notices that NSE has blocked this address, so that unattended work can pause."""
+
+from datetime import datetime
+
+from nse_pipeline.domain.days import DAY, INDIA, now
+from nse_pipeline.errors import NsePipelineError, TransportError
+from nse_pipeline.ingest.home import Home
+from nse_pipeline.store import reminders
+
+_BLOCKS = ("HTTP_401", "HTTP_403", "HTTP_429", "TIMEOUT")
+_BAD_IN_A_ROW = 5  # two holidays running can give four web pages
+
+
+class Stopped(NsePipelineError):
+    """NSE is refusing or out of reach, so no further request is worth making."""
+
+
+def note_reply(home: Home, error: NsePipelineError | None) -> None:
+    """Remembers a block, or forgets it once NSE answers again."""
+    if error is None:
+        reminders.remember(home.database, "block", None)
+    elif isinstance(error, Stopped) or error.reason.endswith(_BLOCKS):
+        reminders.remember(home.database, "block", f"{now().isoformat()} {error.message}")
+
+
+def pause_reason(home: Home) -> str | None:
+    """Why unattended work should wait. A day after a block, its next run is the probe."""
+    moment, _, cause = (reminders.recall(home.database, "block") or "").partition(" ")
+    if not moment or (probe := datetime.fromisoformat(moment) + DAY) <= now():
+        return None
+    return f"Paused until {probe.astimezone(INDIA):%Y-%m-%d %H:%M} IST after a block. {cause}"
+
+
+class Watch:
+    """Tells one bad reply, which a long job goes on after, from a block, which stops it."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._bad = 0
+
+    def saw(self, reason: str | None, message: str = "") -> None:
+        """Takes the outcome of each request to NSE: None, or why it failed."""
+        if reason and reason.endswith((*_BLOCKS, "CONNECTION_FAILURE")):
+            raise Stopped(reason, message)
+        bad = reason is not None and (reason == "NON_CSV_RESPONSE" or "HTTP_5" in reason)
+        self._bad = self._bad + 1 if bad else 0
+        if self._bad >= _BAD_IN_A_ROW:
+            cause = f"NSE answered {self._bad} requests in a row with no data, as in a block."
+            stopped = Stopped("BLOCKED", f"{cause} {message}")
+            note_reply(self._home, stopped)
+            raise stopped
+
+    def saw_error(self, error: NsePipelineError) -> None:
+        if isinstance(error, Stopped):
+            raise error
+        if isinstance(error, TransportError):
+            self.saw(error.reason, error.message)

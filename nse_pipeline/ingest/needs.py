@@ -1,0 +1,57 @@
+"""What each instrument of a sync still lacks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+
+from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, Span, days_in
+from nse_pipeline.domain.gate import Resolved
+from nse_pipeline.domain.identity import DUSK, Instrument
+from nse_pipeline.domain.planning import broken_links, open_days
+from nse_pipeline.ingest.home import Home
+from nse_pipeline.store import calendar, identity
+from nse_pipeline.store.histories import histories
+
+
+@dataclass
+class Target:
+    name: str
+    resolved: Resolved | None = None
+    gated: bool = True  # False if the gate refuses it, so that only market files can serve
+    instrument: Instrument | None = None
+    span: Span | None = None
+    days: list[date] = field(default_factory=list)  # that may hold a bar not yet stored
+    gaps: list[date] = field(default_factory=list)  # those of them that a broken link points to
+
+
+def default_start(stored: Span | None, end: date) -> date:
+    """Far enough back into what is stored to retry a late file, or else a year."""
+    if stored is None or stored[0] > end:
+        return max(end - 365 * DAY, FIRST_SESSION)
+    return max(stored[0], min(stored[1], end) - LONGEST_LOST_DAYS * DAY)
+
+
+def assess(
+    home: Home, targets: Sequence[Target], start: date | None, end: date, refresh: bool
+) -> None:
+    """Fills in each target's instrument, span and days from what is stored now."""
+    with home.database.read() as connection:
+        directory = identity.directory(connection)
+        coverage = calendar.coverage(connection, directory)
+        for target in targets:
+            name = target.resolved.provider_symbol if target.resolved else target.name
+            found = target.instrument = directory.get(name)
+            span = target.span = target.span or (
+                start or default_start(found.traded if found else None, end),
+                end,
+            )
+            days = broken = np.zeros(0, np.int64)
+            columns = ["close", "prev_close"]
+            for bars in histories(connection, [found] if found else [], span[0], DUSK, columns):
+                days, broken = bars.days, broken_links(bars["close"], bars["prev_close"])
+            target.days, target.gaps = open_days(coverage, found, days, broken, span)
+            if refresh:
+                target.days = days_in(span[0], end)

@@ -1,0 +1,87 @@
+"""Parse: from an archived capture to exact values, with no network."""
+
+import re
+from collections.abc import Callable
+
+import pyarrow.compute as pc
+
+from nse_pipeline.domain.identity import DAWN, DUSK, SymbolSpan, clean_name
+from nse_pipeline.domain.records import Capture, Load, Parsed
+from nse_pipeline.errors import ContentError
+from nse_pipeline.formats.contents import read_contents, refused
+from nse_pipeline.ingest.home import Home
+from nse_pipeline.store import actions, bars
+
+_NAMED_FOR = re.compile(
+    r"Quote-Equity-(.+?)(?:-(?:EQ|BE|BZ|SM|ST|SZ|ALL))?-\d\d-\d\d-\d{4}"
+    r"|\d{4}-TO-\d\d-\d\d-\d{4}-?(.+?)-?(?:EQ|BE|BZ|SM|ST|SZ|ALL)-?N\b",
+    re.IGNORECASE,
+)
+_MANY_ACTIONS = 20
+
+
+def parse(home: Home, capture: Capture, settle: Callable[[], None] = lambda: None) -> Parsed:
+    """`settle` is called before the database is consulted, to let earlier writes finish."""
+
+    def symbols() -> list[SymbolSpan]:
+        settle()
+        return _symbols(home, capture)
+
+    parsed = read_contents(capture, home.archive.body(capture), symbols)
+    try:
+        if parsed.load.layout == "quote" and len(parsed.bars):
+            _refuse_another_share(home, parsed)
+        if capture.kind == "actions" and not (parsed.actions or parsed.load.failure_reason):
+            _refuse_sudden_silence(home, parsed)
+    except ContentError as error:
+        return refused(Load(capture, parsed.load.layout), error)
+    return parsed
+
+
+def _symbols(home: Home, capture: Capture) -> list[SymbolSpan]:
+    named = _NAMED_FOR.search(capture.source) if capture.imported else None
+    symbol = capture.subject or (named and clean_name(named[1] or named[2]))
+    if not symbol:
+        raise ContentError(
+            "NO_SYMBOL", "Neither its columns nor its name give a symbol. Pass --symbol."
+        )
+    directory = home.directory()
+    instrument = directory.holder(symbol, capture.day) or directory.get(symbol)
+    if instrument is None:
+        return [SymbolSpan(symbol, DAWN, DUSK)]
+    freed = [span.until for span in instrument.spans if span.symbol == symbol]
+    if not capture.imported and freed and max(freed) <= capture.day:
+        # The gate vouches for the symbol, so it may have a new holder that no list has shown yet.
+        return [*instrument.spans, SymbolSpan(symbol, max(freed), DUSK)]
+    return instrument.spans
+
+
+def _refuse_another_share(home: Home, parsed: Parsed) -> None:
+    """A file with no symbol column is believed only as far as the stored bars allow."""
+    load, key = parsed.load, ["symbol", "date"]
+    assert load.first_date and load.last_date
+    with home.database.read() as connection:
+        symbols = {span.symbol for span in load.symbols}
+        stored = bars.bars(connection, symbols, load.first_date, load.last_date, [*key, "close"])
+    both = parsed.bars.select([*key, "close"]).join(
+        stored, key, join_type="inner", right_suffix="2"
+    )
+    differing = both.filter(pc.field("close") != pc.field("close2"))
+    if len(differing) > len(both) / 10:
+        raise ContentError(
+            "CONTRADICTS_STORED_BARS",
+            f"Its closes differ from those stored for {load.symbols[-1].symbol} on "
+            f"{len(differing)} of {len(both)} days, so it is another share's file, or adjusted. "
+            "Pass the right --symbol.",
+        )
+
+
+def _refuse_sudden_silence(home: Home, parsed: Parsed) -> None:
+    """NSE answers a fault with an empty list too, and that must not retire a year of actions."""
+    for span in parsed.action_coverage:
+        with home.database.read() as connection:
+            known = actions.standing(connection, span.start, span.end)
+        if sum(action.segment == span.segment for action in known) >= _MANY_ACTIONS:
+            raise ContentError(
+                "EMPTY_RESPONSE", "NSE listed no actions where many are known. Try again later."
+            )

@@ -1,0 +1,185 @@
+"""Verify and rebuild: the archive's outcomes, played again in their order."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from nse_pipeline.archive.archive import Archive, stamp
+from nse_pipeline.domain.days import now
+from nse_pipeline.domain.records import Load, Parsed
+from nse_pipeline.errors import ContentError, StorageError
+from nse_pipeline.formats.contents import read_contents, refused
+from nse_pipeline.ingest.home import Home
+from nse_pipeline.ingest.summary import Progress, quiet
+from nse_pipeline.ingest.upsert import Loader, pending, record_last_outcome
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import bars, compare, ledger
+from nse_pipeline.store.commit import write_batch
+from nse_pipeline.store.database import Connection, Database, sqlite_database
+
+
+@dataclass
+class VerifyResult:
+    ok: bool = True
+    captures: int = 0
+    bars: int = 0
+    pending: list[str] = field(default_factory=list)  # captured, and not loaded yet
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass
+class RebuildResult:
+    captures: int
+    bars: int
+    database: str
+    damaged_file: str | None = None  # where the old file was put, if SQLite could not read it
+
+
+def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> VerifyResult:
+    """Re-hashes the archive, and proves that the database is what its captures parse to."""
+    home, result = Home(settings), VerifyResult()
+    try:
+        # Listed before the snapshot, so that a load which ends meanwhile is no fault.
+        outcomes, archived = home.archive.outcome_names(), home.archive.capture_ids()
+        with home.database.read() as stored:
+            loads = ledger.loads_after(stored)
+            result.captures, result.bars = len(archived), bars.count(stored)
+            commits = [list(same) for _, same in groupby(loads, lambda load: load.stored_at)]
+            result.problems = list(
+                dict.fromkeys(_archive_faults(home.archive, archived, outcomes, commits))
+            )
+            if not result.problems:
+                result.problems = _differences(home, stored, commits, progress)
+        result.pending = pending(home)
+    except StorageError as error:
+        if error.reason == "PERSISTENCE_FAILED":
+            raise
+        result.problems += [] if error.message in result.problems else [error.message]
+    result.ok = not result.problems
+    return result
+
+
+def rebuild(*, progress: Progress = quiet, settings: Settings | None = None) -> RebuildResult:
+    """Makes the database again from the archive. Until it is whole, readers see the old one."""
+    home = Home(settings)
+    file, set_aside = home.database.file, None
+    if file and home.database.is_corrupt():
+        with _scratch(file.parent) as fresh:
+            _refill(home, fresh, progress)
+            assert fresh.file
+            set_aside = f"{file}.damaged-{stamp(now())}"
+            for suffix in ("-wal", "-shm", ""):
+                if (part := Path(f"{file}{suffix}")).exists():
+                    part.replace(f"{set_aside}{suffix}")
+            fresh.file.replace(file)
+    else:
+        _refill(home, home.database, progress)
+    with Loader(home) as loader:
+        loader.resume()
+    with home.database.read() as connection:
+        captures = len(ledger.capture_ids(connection))
+        return RebuildResult(captures, bars.count(connection), home.database.location, set_aside)
+
+
+def _refill(home: Home, database: Database, progress: Progress) -> None:
+    with database.write() as connection:
+        if lacking := ledger.capture_ids(connection) - set(home.archive.capture_ids()):
+            raise StorageError(
+                "ARCHIVE_DAMAGED",
+                f"The archive at {home.archive.location} lacks {len(lacking)} of the database's "
+                f"captures, such as {min(lacking)}, so nothing was rebuilt. Check "
+                "NSE_PIPELINE_ARCHIVE_URL, or restore the archive from a backup.",
+            )
+        record_last_outcome(home, connection)
+        names = home.archive.outcome_names()
+        compare.clear(connection)
+        _replay(home.archive, connection, map(home.archive.outcome, names), len(names), progress)
+
+
+def _replay(
+    archive: Archive,
+    connection: Connection,
+    commits: Iterable[list[Load]],
+    total: int,
+    progress: Progress,
+) -> None:
+    for done, loads in enumerate(commits):
+        progress(done, total, loads[0].capture.source)
+        write_batch(connection, [_again(archive, load) for load in loads], loads[0].stored_at)
+
+
+def _again(archive: Archive, load: Load) -> Parsed:
+    """Parses a capture as it was parsed then. Only its outcome knows why the store refused it."""
+    if load.layout == "probe":
+        return Parsed(Load(load.capture, "probe"))
+    parsed = read_contents(load.capture, archive.body(load.capture), lambda: load.symbols)
+    if load.failure_reason:
+        error = ContentError(load.failure_reason, load.message)
+        if not load.rows_parsed:
+            return refused(Load(load.capture, load.layout), error)
+        return refused(parsed.load, error, parsed)
+    if parsed.load.failure_reason:
+        raise StorageError(
+            "ARCHIVE_DAMAGED",
+            f"{load.capture.source} was stored once, but is refused now, so nothing was changed. "
+            f"{parsed.load.message}",
+        )
+    return parsed
+
+
+def _archive_faults(
+    archive: Archive, archived: list[str], outcomes: list[str], commits: list[list[Load]]
+) -> Iterator[str]:
+    recorded = {load.capture.id: load.capture for loads in commits for load in loads}
+    by_name = {stamp(loads[0].stored_at): loads for loads in commits if loads[0].stored_at}
+    for capture_id in sorted({*archived, *recorded}):
+        try:
+            capture = archive.capture(capture_id)
+            archive.body(capture)
+            if recorded.get(capture_id, capture) != capture:
+                yield f"The database and the archive describe capture {capture_id} differently."
+        except StorageError as error:
+            yield error.message
+    # A crash can leave the newest commit without its outcome until the next write.
+    for name in sorted({*outcomes, *list(by_name)[:-1]}):
+        try:
+            outcome = archive.outcome(name)
+        except StorageError as error:
+            yield error.message
+            continue
+        if name in by_name and _account(outcome) != _account(by_name[name]):
+            yield f"The database and the archive describe the load of {name} differently."
+        elif any(load.capture.id not in recorded for load in outcome):
+            yield f"The database lacks the load of {name}. Run `nse-pipeline rebuild`."
+
+
+def _account(loads: list[Load]) -> list[object]:
+    return [(load.capture, load.failure_reason, load.symbols) for load in loads]
+
+
+def _differences(
+    home: Home, stored: Connection, commits: list[list[Load]], progress: Progress
+) -> list[str]:
+    if home.database.is_corrupt():
+        return ["SQLite's file is damaged. Run `nse-pipeline rebuild`."]
+    with _scratch(home.settings.home) as scratch, scratch.write() as expected:
+        _replay(home.archive, expected, commits, len(commits), progress)
+        found = list(compare.differences(stored, expected))
+    return [f"{fault} Run `nse-pipeline rebuild`." for fault in found]
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Database]:
+    """An empty database on the home's disk, since the system's temporary folder may be small."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix="scratch-", dir=folder) as scratch:
+            yield sqlite_database(Path(scratch, "nse.sqlite"))
+    except OSError as error:
+        raise StorageError(
+            message=f"{folder} cannot hold a second copy of the database: {error.strerror}. "
+            "Free some space, or point NSE_PIPELINE_HOME at a writable folder."
+        ) from None

@@ -1,0 +1,168 @@
+"""Where a bar came from, or why there is none."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from fractions import Fraction
+from math import prod
+from typing import Any
+
+import pyarrow as pa
+
+from nse_pipeline.archive.archive import Archive, open_archive
+from nse_pipeline.domain.bars import MONEY, NULL, VALUES, flag_names, rupees
+from nse_pipeline.domain.days import DateLike, as_day, day_number, describe_span, is_weekday, today
+from nse_pipeline.domain.identity import DUSK, Instrument
+from nse_pipeline.domain.merge import differs, merge
+from nse_pipeline.domain.records import BAR_LAYOUTS, Load
+from nse_pipeline.errors import ActionsNotLoadedError
+from nse_pipeline.formats.contents import source_line
+from nse_pipeline.reading import steps
+from nse_pipeline.reading.actions import ActionRow, rows_of
+from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import bars, ledger
+from nse_pipeline.store.histories import Histories
+
+Values = dict[str, Decimal | int | str | None]
+
+
+@dataclass(frozen=True)
+class Source:
+    role: str  # used, agrees, earlier (since corrected), disagrees or rejected
+    layout: str
+    file: str
+    url: str | None
+    sha256: str
+    retrieved_at: datetime
+    stored_at: datetime | None
+    line: int
+    text: str  # the line as NSE sent it
+    values: Values
+
+
+@dataclass
+class Explanation:
+    symbol: str
+    date: date
+    status: str = "stored"  # or market_closed, not_listed, not_traded, rejected, never_loaded
+    message: str = ""
+    bar: Values | None = None
+    sources: list[Source] = field(default_factory=list)
+    factors: list[ActionRow] = field(default_factory=list)  # the later actions and breaks
+    splits_factor: Fraction | None = None
+    total_factor: Fraction | None = None
+
+
+def explain(instrument: str, day: DateLike, *, settings: Settings | None = None) -> Explanation:
+    settings, day = settings or Settings(), as_day(day)
+    archive = open_archive(settings)
+    with open_snapshot(settings) as snapshot:
+        found = snapshot.find(instrument)
+        result = Explanation(found.symbol, day)
+        [history] = snapshot.histories([found], day, DUSK, steps.COLUMNS)
+        held = {span.symbol for span in found.spans if span.start <= day < span.until}
+        said = bars.observations(snapshot.connection, held, day, day)
+        if len(said):
+            _describe_bar(result, archive, said, bars.loads_behind(snapshot.connection, said))
+            _add_factors(result, snapshot, history)
+        rejected = [
+            (load_id, row)
+            for load_id, row in ledger.rejected_rows(snapshot.connection, day, day)
+            if row.day == day and row.symbol in held
+        ]
+        loads = ledger.loads_by_id(snapshot.connection, {load_id for load_id, _ in rejected})
+        rejected = [pair for pair in rejected if loads[pair[0]].layout in BAR_LAYOUTS]
+        for load_id, row in rejected:
+            result.sources.append(_source(archive, "rejected", loads[load_id], row.line, {}))
+        if rejected and not len(said):
+            _, row = rejected[-1]
+            result.status = "rejected"
+            result.message = f"Its row was rejected as {row.reason}: {row.detail}."
+        elif not len(said):
+            result.status, result.message = _why_none(snapshot, found, history, day)
+    return result
+
+
+def _describe_bar(
+    result: Explanation, archive: Archive, said: pa.Table, loads: dict[int, Load]
+) -> None:
+    bar = merge(said, loads).to_pylist()[0]
+    result.bar = {**_values(bar), "traded_as": bar["symbol"], "flags": flag_names(bar["flags"])}
+    result.message = f"From {loads[bar['load_id']].capture.source}."
+    rows = said.to_pylist()
+    for row in sorted(rows, key=lambda row: (row["load_id"] != bar["load_id"], -row["load_id"])):
+        load = loads[row["load_id"]]
+        role = "used" if load.id == bar["load_id"] else "agrees"
+        if differs(row, bar):
+            newer = (
+                (other.layout, other.rank) == (load.layout, load.rank)
+                and other.capture.retrieved_at > load.capture.retrieved_at
+                for other in loads.values()
+            )
+            role = "earlier" if any(newer) else "disagrees"
+        result.sources.append(_source(archive, role, load, row["line"], _values(row)))
+
+
+def _values(row: dict[str, Any]) -> Values:
+    money = {name: rupees(row[name]) for name in MONEY if row[name] is not None}
+    return {name: money.get(name, row[name]) for name in ("series", *VALUES)}
+
+
+def _source(archive: Archive, role: str, load: Load, line: int, values: Values) -> Source:
+    capture = load.capture
+    return Source(
+        role=role,
+        layout=load.layout,
+        file=capture.source if capture.imported else capture.source.split("?")[0].split("/")[-1],
+        url=None if capture.imported else capture.source,
+        sha256=capture.sha256,
+        retrieved_at=capture.retrieved_at,
+        stored_at=load.stored_at,
+        line=line,
+        text=source_line(archive.body(capture), line),
+        values=values,
+    )
+
+
+def _add_factors(result: Explanation, snapshot: Snapshot, history: Histories) -> None:
+    found, after = steps.Steps(snapshot, history), history.days > day_number(result.date)
+    rows = rows_of(snapshot, history.instruments[0])
+    result.factors = [r for r in rows if r.ex_date > result.date and r.status != "outside_bars"]
+    later = [step for step in found.steps if after[step.row]]
+    try:
+        found.require_actions(after)
+    except ActionsNotLoadedError as error:
+        result.message += f" {error.message}"
+        return
+    if not any(step.blind for step in later):
+        result.splits_factor = Fraction(prod(step.splits for step in later))
+        result.total_factor = Fraction(prod(step.total for step in later))
+
+
+def _why_none(
+    snapshot: Snapshot, found: Instrument, history: Histories, day: date
+) -> tuple[str, str]:
+    coverage, number = snapshot.coverage, day_number(day)
+    calendar, state = coverage.calendar, coverage.calendar.state(day)
+    if state == "closed":
+        return "market_closed", "The market was closed: the sessions on both sides link up."
+    traded_before = bool(len(history.days)) and history.days[0] < number
+    if not traded_before and found.listed_on and day < found.listed_on:
+        return "not_listed", f"It was not listed until {found.listed_on}."
+    if state == "session" and not calendar.is_short(day, calendar.sessions[day].rows):
+        if not traded_before and not found.listed_on:
+            return "not_listed", "It is not in that day's market file, and has no earlier bar."
+        since = "" if history.days.max(initial=0) > number else " It has no later bar either."
+        return "not_traded", f"The market was open, and it had no trade in an equity series.{since}"
+
+    broken = traded_before and len(history.days) > 1
+    broken = broken and history["prev_close"][1] not in (NULL, history["close"][0])
+    if day < today() and number >= 0 and coverage.received(found)[number] and not broken:
+        if not is_weekday(day):
+            return "market_closed", "It is a weekend day, and NSE's history has no row for it."
+        return "not_traded", "NSE's history has no row: it did not trade, or the market was closed."
+    gap = next((gap for gap in calendar.gaps() if gap[0] <= day <= gap[1]), (day, day))
+    cause = f"A session is missing in {describe_span(*gap)}." if state == "missing" else ""
+    command = f"nse-pipeline sync --start {gap[0]} --end {gap[1]}"
+    return "never_loaded", f"This day was never loaded. {cause} Run `{command}`.".replace("  ", " ")

@@ -1,0 +1,105 @@
+"""Bars as files and as text."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
+
+from nse_pipeline.domain.adjustment import Adjust
+from nse_pipeline.domain.bars import QUANTITIES
+from nse_pipeline.domain.days import DateLike
+from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.reading.query import Query
+from nse_pipeline.reading.snapshot import Names, open_snapshot
+from nse_pipeline.settings import Settings
+
+
+def export(
+    path: str | PathLike[str],
+    instruments: Names = None,
+    start: DateLike | None = None,
+    end: DateLike | None = None,
+    *,
+    adjust: Adjust | None = None,
+    as_of: DateLike | None = None,
+    settings: Settings | None = None,
+) -> int:
+    """Writes exact bars as .parquet or .csv, whole or not at all. Gives the count of rows."""
+    target = Path(path).expanduser()
+    write = {".parquet": write_parquet, ".csv": write_csv}.get(target.suffix.lower())
+    if write is None:
+        raise UsageError("INVALID_OPTION", f"{target} must end in .parquet or .csv.")
+    query = Query(instruments, start, end, adjust)
+    with open_snapshot(settings, as_of) as snapshot, whole_file(target) as file:
+        rows = write(file, query.schema, query.tables(snapshot))
+    query.notices.warn()
+    return rows
+
+
+@contextmanager
+def whole_file(target: Path) -> Iterator[BinaryIO]:
+    """A file that takes the target's place only once it is complete."""
+    draft = target.with_name(f".{uuid4().hex}.part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(target)
+    except OSError as error:
+        raise StorageError(
+            message=f"{target} cannot be written: {error.strerror}. Check its folder and disk."
+        ) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_parquet(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
+    rows = 0
+    with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for table in tables:
+            writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def write_csv(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
+    file.write(",".join(schema.names).encode() + b"\n")
+    rows = 0
+    for table in tables:
+        cells = []
+        for column, text in zip(table.columns, as_text(table).columns, strict=True):
+            text = pc.fill_null(text.cast(pa.string()), "")
+            cells.append(_inert(text) if column.type == pa.string() else text)
+        lines = pc.binary_join_element_wise(*cells, ",").to_pylist()
+        file.write("".join(f"{line}\n" for line in lines).encode())
+        rows += len(table)
+    return rows
+
+
+def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text that a spreadsheet cannot take for a formula, whichever separator it splits on."""
+    text = pc.replace_substring_regex(text, r'(^|;)([ "]*[=+@-])', r"\1'\2")
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, '[",;]'), quoted, text)
+
+
+def as_text(table: pa.Table) -> pa.Table:
+    """Dates and decimals as text. Money keeps two decimals, and more only if it has them."""
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_decimal(column.type):
+            zeros = r"(\.\d*[1-9])0*$|\.0+$" if name in QUANTITIES else r"(\.\d\d\d*?)0*$"
+            column = pc.replace_substring_regex(column.cast(pa.string()), r"^0E.*", "0.00")
+            column = pc.if_else(
+                pc.match_substring(column, "E"),
+                column,
+                pc.replace_substring_regex(column, zeros, r"\1"),
+            )
+        columns[name] = column.cast(pa.string()) if name == "date" else column
+    return pa.table(columns)

@@ -1,0 +1,134 @@
+"""pandas frames for notebooks."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nse_pipeline.domain.adjustment import Adjust
+from nse_pipeline.domain.bars import PUBLIC_COLUMNS, dates, ints
+from nse_pipeline.domain.days import DateLike
+from nse_pipeline.reading import steps
+from nse_pipeline.reading.query import Query
+from nse_pipeline.reading.snapshot import Names, open_snapshot
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import bars
+from nse_pipeline.store.histories import Histories
+
+
+def read_bars(
+    instruments: Names = None,
+    start: DateLike | None = None,
+    end: DateLike | None = None,
+    *,
+    adjust: Adjust | None = None,
+    as_of: DateLike | None = None,
+    exact: bool = False,
+    columns: Sequence[str] | None = None,
+    settings: Settings | None = None,
+) -> pd.DataFrame:
+    """One row a bar, by instrument and date. Prices are float64, or Arrow decimals if `exact`."""
+    query = Query(
+        instruments, start, end, adjust, PUBLIC_COLUMNS if columns is None else columns, exact
+    )
+    with open_snapshot(settings, as_of) as snapshot:
+        table = pa.concat_tables([query.schema.empty_table(), *query.tables(snapshot)])
+    query.notices.warn()
+    return _frame(table)
+
+
+def read_closes(
+    instruments: Names = None,
+    start: DateLike | None = None,
+    end: DateLike | None = None,
+    *,
+    adjust: Adjust | None = "splits",
+    as_of: DateLike | None = None,
+    settings: Settings | None = None,
+) -> pd.DataFrame:
+    """Closes, dates by symbols, adjusted for splits, bonuses and rights. NaN for no bar."""
+    query = Query(instruments, start, end, adjust, ("symbol", "date", "close"), exact=False)
+    with open_snapshot(settings, as_of) as snapshot:
+        frame = _wide(query, query.tables(snapshot))
+    query.notices.warn()
+    return frame
+
+
+def read_returns(
+    instruments: Names = None,
+    start: DateLike | None = None,
+    end: DateLike | None = None,
+    *,
+    adjust: Adjust | None = "total",
+    as_of: DateLike | None = None,
+    settings: Settings | None = None,
+) -> pd.DataFrame:
+    """Each bar's total return since the bar before, dates by symbols. NaN across a break."""
+    query = Query(instruments, start, end, adjust, ("symbol", "date", "close"), exact=False)
+
+    def returns(history: Histories) -> pa.Table:
+        shown, closes = history.within(*query.span), history["close"]
+        before = np.where(history.follows, np.roll(closes, 1), np.nan)
+        if adjust:
+            found = steps.Steps(snapshot, history)
+            found.require_actions(shown & np.roll(shown, 1))
+            own = [step for step in found.steps if shown[step.row]]
+            query.notices.note_breaks(history, own, adjust, shown)
+            before[found.lacking] = np.nan  # a first return, from before the actions begin
+            for step in own:
+                before[step.row] *= (
+                    np.nan if step.unresolved(adjust) else float(step.factor(adjust))
+                )
+        symbols = pa.array([instrument.symbol for instrument in history.instruments])
+        columns = [symbols.take(history.owner), dates(history.days), closes / before - 1]
+        return pa.table(columns, schema=query.schema).filter(shown)
+
+    with open_snapshot(settings, as_of) as snapshot:
+        frame = _wide(query, map(returns, query.histories(snapshot, query.span[1], steps.COLUMNS)))
+    query.notices.warn()
+    return frame
+
+
+def read_instruments(*, settings: Settings | None = None) -> pd.DataFrame:
+    """Every instrument that has bars or is on a list, delisted ones included."""
+    with open_snapshot(settings) as snapshot:
+        extents = bars.extents(snapshot.connection)
+    known = [i for i in snapshot.directory.instruments if i.symbol in extents or i.name is not None]
+    texts = {
+        "symbol": [instrument.symbol for instrument in known],
+        "name": [instrument.name for instrument in known],
+        "isin": [instrument.isins[-1] if instrument.isins else None for instrument in known],
+        "kind": [instrument.kind for instrument in known],
+    }
+    columns = {name: pa.array(values, pa.string()) for name, values in texts.items()}
+    for side, name in enumerate(("first_bar", "last_bar")):
+        days = [extents.get(instrument.symbol, (None, None))[side] for instrument in known]
+        columns[name] = pa.array(days, pa.date32())
+    return _frame(pa.table(columns))
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    def dtype(kind: pa.DataType) -> object:
+        if pa.types.is_decimal(kind):
+            return pd.ArrowDtype(kind)
+        return pd.Int64Dtype() if kind == pa.int64() else None
+
+    frame: pd.DataFrame = table.to_pandas(
+        types_mapper=dtype, date_as_object=False, coerce_temporal_nanoseconds=True
+    )
+    return frame
+
+
+def _wide(query: Query, tables: Iterable[pa.Table]) -> pd.DataFrame:
+    table = pa.concat_tables([query.schema.empty_table(), *tables])
+    symbols = pa.array([instrument.symbol for instrument in query.instruments], pa.string())
+    if query.names is None:
+        symbols = pc.unique(table["symbol"])
+    days = np.sort(ints(pc.unique(table["date"])))
+    grid = np.full((len(days), len(symbols)), np.nan)
+    place = days.searchsorted(ints(table["date"])), ints(pc.index_in(table["symbol"], symbols))
+    grid[place] = table["close"].to_numpy()
+    index = pd.DatetimeIndex(days.astype("datetime64[D]").astype("datetime64[ns]"), name="date")
+    return pd.DataFrame(grid, index, pd.Index(symbols.to_pylist(), name="symbol"), copy=False)

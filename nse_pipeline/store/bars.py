@@ -1,0 +1,117 @@
+"""Bars, and the observations behind them."""
+
+from collections.abc import Collection, Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from nse_pipeline.domain import merge
+from nse_pipeline.domain.bars import BAR, OBSERVATION, ints
+from nse_pipeline.domain.days import Span, day_number, spans_of
+from nse_pipeline.domain.identity import DAWN
+from nse_pipeline.domain.records import BAR_LAYOUTS, Load
+from nse_pipeline.store import bulk, ledger, schema
+from nse_pipeline.store.database import Connection
+
+
+def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) -> None:
+    """Merges the loads' observations into the bars, and fills in each load's counts."""
+    stored = [OBSERVATION.empty_table()]
+    for start, end in spans_of(pc.unique(incoming["date"]).to_pylist(), reach=7):
+        during = (pc.field("date") >= start) & (pc.field("date") <= end)
+        symbols = pc.unique(incoming.select(["symbol", "date"]).filter(during)["symbol"])
+        stored.append(observations(connection, symbols.to_pylist(), start, end))
+    before = pa.concat_tables(stored)
+    known = loads_behind(connection, before) | {load.id: load for load in loads}
+    changes = merge.apply(before, incoming, known)
+    bulk.store(connection, schema.bars, changes.inserted)
+    bulk.store(connection, schema.bars, changes.replaced, replace=True)
+    bulk.store(connection, schema.observations, changes.observations)
+
+    position = ints(incoming["load_id"]) - loads[0].id
+    new, revised = (np.bincount(position, m, len(loads)) for m in (changes.new, changes.revised))
+    for load, inserted, changed in zip(loads, new, revised, strict=True):
+        if load.layout in BAR_LAYOUTS:
+            load.inserted, load.revised = int(inserted), int(changed)
+            load.unchanged = load.rows_accepted - load.inserted - load.revised
+
+
+def observations(
+    connection: Connection, symbols: Collection[str], start: date, end: date
+) -> pa.Table:
+    """All that any source has said of these symbols on these days."""
+    alone = _select(connection, schema.bars, symbols, OBSERVATION.names, start, end)
+    several = _select(connection, schema.observations, symbols, OBSERVATION.names, start, end)
+    queries = (alone.where(schema.bars.c.sources == 1), several)
+    return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
+
+
+def loads_behind(connection: Connection, rows: pa.Table) -> dict[int, Load]:
+    return ledger.loads_by_id(connection, pc.unique(rows["load_id"]).to_pylist())
+
+
+def bars(
+    connection: Connection,
+    symbols: Collection[str],
+    start: date,
+    end: date,
+    columns: Sequence[str] = BAR.names,
+    known: int | None = None,
+) -> pa.Table:
+    """The bars of these days and each symbol's last before them, in no order.
+
+    With `known`, they are as they stood after that load, and any earlier ones come too.
+    """
+    if known is not None:
+        said = observations(connection, symbols, DAWN, end).filter(pc.field("load_id") <= known)
+        return merge.merge(said, loads_behind(connection, said)).select(columns)
+    table, earlier, wanted = schema.bars, schema.bars.alias(), bulk.listed(connection, symbols)
+    previous = sa.select(sa.func.max(earlier.c.date)).where(
+        earlier.c.symbol == wanted.c.value, earlier.c.date < start
+    )
+    last_before = (table.c.symbol == wanted.c.value) & (table.c.date == previous.scalar_subquery())
+    queries = [_select(connection, table, symbols, columns, start, end)]
+    if day_number(start) > 0:
+        selected = sa.select(*(table.c[name] for name in columns))
+        queries.append(selected.join_from(wanted, table, last_before))
+    return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
+
+
+def extents(connection: Connection) -> dict[str, Span]:
+    """The first and last bar of each instrument that has any, by its present symbol."""
+    table, symbols = schema.bars, schema.symbols
+    held = (
+        table.c.symbol == symbols.c.symbol,
+        table.c.date >= symbols.c.valid_from,
+        table.c.date < symbols.c.valid_until,
+    )
+    ends = (sa.select(end(table.c.date)).where(*held) for end in (sa.func.min, sa.func.max))
+    query = sa.select(symbols.c.instrument, *(end.scalar_subquery() for end in ends))
+    found: dict[str, Span] = {}
+    for name, first, last in connection.execute(query):
+        if first:
+            known = found.get(name, (first, last))
+            found[name] = (min(first, known[0]), max(last, known[1]))
+    return found
+
+
+def count(connection: Connection) -> int:
+    inserted = sa.select(sa.func.sum(schema.loads.c.inserted))
+    return connection.scalar(inserted.where(schema.loads.c.layout.in_(BAR_LAYOUTS))) or 0
+
+
+def _select(
+    connection: Connection,
+    table: sa.Table,
+    symbols: Collection[str],
+    columns: Sequence[str],
+    start: date,
+    end: date,
+) -> sa.Select[Any]:
+    wanted = sa.select(bulk.listed(connection, symbols).c.value)
+    query = sa.select(*(table.c[name] for name in columns))
+    return query.where(table.c.symbol.in_(wanted), table.c.date.between(start, end))

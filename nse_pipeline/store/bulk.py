@@ -1,0 +1,103 @@
+"""Moves whole Arrow tables of bars in and out, with no Python object for a row on the way out."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+from pyarrow import csv
+
+from nse_pipeline.domain.bars import BAR, MONEY, NULL, UNITS_PER_RUPEE, decimals, ints
+from nse_pipeline.store.database import Connection, damaged
+
+_SEPARATOR = "\x1f"  # no symbol holds a control character
+_ROWS_PER_STATEMENT = 250
+
+
+def listed(connection: Connection, values: Iterable[str]) -> sa.TableValuedAlias:
+    """Any number of strings as a table with the column `value`, in one parameter."""
+    text = json.dumps(sorted(values))
+    if connection.dialect.name == "sqlite":
+        return sa.func.json_each(text).table_valued("value")
+    array = sa.cast(sa.literal(text), sa.JSON)
+    return sa.func.json_array_elements_text(array).table_valued("value")
+
+
+def fetch(connection: Connection, query: sa.Select[Any]) -> pa.Table:
+    """The query's columns of bars. Each comes as one joined string, which Arrow splits."""
+    columns = list(query.selected_columns)
+    texts = (_as_text(connection, column) for column in columns)
+    joined = (sa.func.aggregate_strings(text, _SEPARATOR) for text in texts)
+    row = connection.execute(query.with_only_columns(*joined, maintain_column_froms=True)).one()
+    schema = pa.schema([BAR.field(column.name) for column in columns])
+    if row[0] is None:
+        return schema.empty_table()
+    try:
+        arrays = [_split(text, field.type) for text, field in zip(row, schema, strict=True)]
+        return pa.table(arrays, schema=schema)
+    except pa.ArrowInvalid:
+        raise damaged("a bar holds a value of the wrong type") from None
+
+
+def _as_text(connection: Connection, column: Any) -> Any:
+    value = column
+    if connection.dialect.name == "sqlite":
+        return sa.func.ifnull(value, sa.literal_column("''")) if column.nullable else value
+    if column.name in MONEY:
+        value = sa.cast(column * UNITS_PER_RUPEE, sa.BigInteger)
+    elif column.name == "date":
+        value = column.op("-")(sa.literal_column("DATE '1970-01-01'"))
+    return sa.func.coalesce(sa.cast(value, sa.Text), "")
+
+
+def _split(text: str, kind: pa.DataType) -> pa.Array:
+    values = pc.split_pattern(pa.array([text], pa.string()), _SEPARATOR).flatten()
+    if kind == pa.string():
+        return values
+    values = pc.if_else(pc.equal(values, ""), None, values)
+    return values.cast(pa.int32() if kind == pa.date32() else kind).cast(kind)
+
+
+def store(connection: Connection, table: sa.Table, rows: pa.Table, replace: bool = False) -> None:
+    if len(rows):
+        write = _insert if connection.dialect.name == "sqlite" else _copy
+        write(connection.connection.driver_connection, table, rows, replace)
+
+
+def _insert(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None:
+    assert isinstance(driver, sqlite3.Connection)
+    # Binding None is slow, so columns that are all null are left out and NULL is mapped in SQL.
+    names = [name for name in rows.column_names if rows[name].null_count < len(rows)]
+    slots = ",".join(f"nullif(?,{NULL})" if rows[name].null_count else "?" for name in names)
+    verb = f"{'REPLACE' if replace else 'INSERT'} INTO {table.name} ({','.join(names)}) VALUES "
+    for part in rows.to_batches(max_chunksize=40 * _ROWS_PER_STATEMENT):
+        grid = np.empty((len(part), len(names)), object)
+        for index, name in enumerate(names):
+            text = part[name].type == pa.string()
+            grid[:, index] = part[name].to_numpy(zero_copy_only=False) if text else ints(part[name])
+        for start in range(0, len(part), _ROWS_PER_STATEMENT):
+            chunk = grid[start : start + _ROWS_PER_STATEMENT]
+            driver.execute(verb + ",".join([f"({slots})"] * len(chunk)), chunk.ravel().tolist())
+
+
+def _copy(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None:
+    exact = {
+        name: decimals(rows[name]) if name in MONEY else rows[name] for name in rows.column_names
+    }
+    text = BytesIO()
+    csv.write_csv(pa.table(exact), text, csv.WriteOptions(include_header=False))
+    if replace:
+        keys = [rows["symbol"].to_pylist(), ints(rows["date"]).tolist()]
+        driver.execute(
+            f"DELETE FROM {table.name} b USING unnest(%s::text[], %s::int[]) k (symbol, day) "
+            "WHERE b.symbol = k.symbol AND b.date = DATE '1970-01-01' + k.day",
+            keys,
+        )
+    statement = f"COPY {table.name} ({','.join(exact)}) FROM STDIN (FORMAT csv)"
+    with driver.cursor() as cursor, cursor.copy(statement) as copy:
+        copy.write(text.getbuffer())

@@ -1,0 +1,201 @@
+"""Connections and transactions. This file and bulk.py hold all that differs by database."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import sqlalchemy as sa
+from filelock import FileLock
+
+from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import schema
+
+Connection = sa.Connection
+_WRITE_LOCK, _REQUEST_LOCK = 0x4E5345_01, 0x4E5345_02  # PostgreSQL advisory locks
+_BUSY_SECONDS = 600
+
+
+def open_database(settings: Settings) -> "Database":
+    if settings.database_url is None:
+        return sqlite_database(settings.home / "nse.sqlite")
+    url = parse_url(settings.database_url.get_secret_value())
+    if url.drivername == "sqlite":
+        return sqlite_database(Path(url.database or "").expanduser().absolute())
+    return Database(url)
+
+
+def sqlite_database(file: Path) -> "Database":
+    return Database(sa.URL.create("sqlite", database=str(file)), file)
+
+
+def parse_url(text: str) -> sa.URL:
+    """Takes a URL as people type it: postgres://, any driver, an @ in the password."""
+    scheme, _, rest = text.strip().partition("://")
+    backend = scheme.lower().partition("+")[0]
+    if backend == "sqlite" and rest not in ("", "/", "/:memory:"):
+        return sa.URL.create("sqlite", database=rest.removeprefix("/"))
+    if backend in ("postgres", "postgresql"):
+        address = re.split(r"\?(?=\w+=)", rest)[0]
+        login = address.rpartition("@")[0]
+        user, colon, password = login.partition(":")
+        quoted = colon.join(quote(unquote(part), safe="") for part in (user, password))
+        try:
+            return sa.make_url(f"postgresql+psycopg://{quoted}{rest[len(login) :]}")
+        except (ValueError, sa.exc.ArgumentError):
+            pass
+    raise UsageError(
+        "INVALID_SETTING",
+        "NSE_PIPELINE_DATABASE_URL must be postgresql://user:password@host:port/name or "
+        "sqlite:///path/to/file.",
+    )
+
+
+class Database:
+    def __init__(self, url: sa.URL, file: Path | None = None) -> None:
+        self._url = url
+        self.file = file
+        port = f":{url.port}" if url.port else ""
+        self.location = str(file or f"postgresql://{url.host or ''}{port}/{url.database or ''}")
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One snapshot, which needs no right but SELECT."""
+        begin = "BEGIN" if self.file else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._connect() as connection:
+            connection.exec_driver_sql(begin)
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction, with no other writer at work."""
+        with self._connect() as connection, self._exclusive(connection):
+            yield connection
+
+    @contextmanager
+    def request_turn(self) -> Iterator[None]:
+        """One request to NSE at a time among all who share a PostgreSQL database."""
+        if self.file:
+            yield
+            return
+        with self._connect() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_lock({_REQUEST_LOCK})")
+            yield  # closing the connection, or dying, frees the lock
+
+    def size(self) -> int:
+        with self.read() as connection:
+            if self.file:
+                return self.file.stat().st_size
+            sizes = (sa.func.pg_total_relation_size(name) for name in schema.metadata.tables)
+            return sum(connection.execute(sa.select(*sizes)).one())
+
+    def is_corrupt(self) -> bool:
+        """Whether SQLite's file is damaged beyond what a transaction can replace."""
+        try:
+            with self.read() as connection:
+                faults = (
+                    connection.scalars(sa.text("PRAGMA quick_check")).all() if self.file else ()
+                )
+                # Faults of structure start so. SQLite 3.40 also reports nulls that are not there.
+                return any(str(fault).startswith("***") for fault in faults)
+        except StorageError as error:
+            if error.reason != "DATABASE_DAMAGED":
+                raise
+            return True
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        driver_error: type[Exception] = sqlite3.Error
+        if not self.file:
+            from psycopg import Error
+
+            driver_error = Error
+        try:
+            with _engine(self._url).connect() as connection:
+                if self._revision(connection) != schema.REVISION:
+                    self._migrate(connection)
+                yield connection
+        except (sa.exc.SQLAlchemyError, driver_error) as error:
+            raise self._failure(getattr(error, "orig", None) or error) from None
+
+    @contextmanager
+    def _exclusive(self, connection: Connection) -> Iterator[None]:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else "BEGIN")
+        if not self.file:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+        yield
+        connection.exec_driver_sql("COMMIT")
+
+    def _revision(self, connection: Connection) -> str | None:
+        if not sa.inspect(connection).has_table("alembic_version"):
+            return None
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+    def _migrate(self, connection: Connection) -> None:
+        from alembic import command, config, script
+
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "nse_pipeline.store:migrations")
+        known = {
+            step.revision for step in script.ScriptDirectory.from_config(settings).walk_revisions()
+        }
+        if self._revision(connection) not in {None, *known}:
+            raise StorageError(
+                message=f"The database at {self.location} was made by a newer release, or by "
+                "another program. It was not touched. Upgrade nse-pipeline, or use another."
+            )
+        if self.file:
+            # SQLite does not wait for another connection's change of journal.
+            with FileLock(f"{self.file}.lock"):
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with self._exclusive(connection):
+            command.upgrade(settings, "head")
+
+    def _failure(self, error: BaseException) -> StorageError:
+        cause = str(error).strip().partition("\n")[0]
+        for secret in (self._url.password, self._url.query.get("password")):
+            cause = cause.replace(str(secret), "***") if secret else cause
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return damaged(f"{self.location}: {cause}")
+        return StorageError(
+            message=f"The database at {self.location} cannot be used: {cause}. What was stored is "
+            "intact. Check that it is running and writable and has free space, then run this again."
+        )
+
+
+def damaged(cause: str) -> StorageError:
+    return StorageError(
+        "DATABASE_DAMAGED",
+        f"The database is damaged ({cause}). `nse-pipeline rebuild` makes it again.",
+    )
+
+
+@lru_cache(maxsize=8)
+def _engine(url: sa.URL) -> sa.Engine:
+    # No pool: a connection never outlives a restart of the server or a swap of the file.
+    # Transactions are begun by hand, since SQLite's driver would not begin one for a read.
+    options: dict[str, Any] = {"poolclass": sa.NullPool, "isolation_level": "AUTOCOMMIT"}
+    if url.drivername == "sqlite":
+        return sa.create_engine(url, creator=lambda: _sqlite(Path(url.database or "")), **options)
+    patience = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 120_000}
+    unset = {name: value for name, value in patience.items() if name not in url.query}
+    return sa.create_engine(url, connect_args=unset, **options)
+
+
+def _sqlite(file: Path) -> sqlite3.Connection:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise sqlite3.OperationalError(error.strerror) from None
+    # A write-ahead log cannot be opened in a read-only folder. With none there, none is needed.
+    sealed = not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
+    uri = f"{file.as_uri()}{'?immutable=1' * sealed}"
+    connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS)
+    connection.execute("PRAGMA cache_size = -64000")
+    return connection
