@@ -40,6 +40,9 @@ class Settings(BaseSettings):
     timeout_seconds: float = Field(default=30, gt=0, le=3600)
     watchlist: Annotated[list[str], NoDecode] = []
     webhook_url: SecretStr | None = None
+    poll_seconds: int = Field(default=900, ge=1, le=86_400)
+    dagster_database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
 
     def __init__(self, **values: Any) -> None:
         try:

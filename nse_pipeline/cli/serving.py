@@ -1,11 +1,53 @@
+"""ui and worker. Dagster is imported only once one of them runs."""
+
+from typing import TYPE_CHECKING
+
 import click
 
+from nse_pipeline.cli.output import say
+from nse_pipeline.errors import UsageError
+
+if TYPE_CHECKING:
+    from nse_pipeline.settings import Settings
+
+port = click.option(
+    "--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="The UI's port."
+)
+
 
 @click.command()
-def ui() -> None:
-    """Serve the UI."""
+@port
+def ui(port: int) -> None:
+    """Start Dagster's UI and daemon on 127.0.0.1, with the run history in the home."""
+    from nse_pipeline.settings import Settings
+
+    serve_ui(Settings(), port)
+
+
+def serve_ui(settings: "Settings", port: int) -> None:
+    from nse_pipeline.orchestration.server import serve
+
+    def announce(url: str) -> None:
+        say(f"The UI is at {url}. Ctrl-C stops it.")
+        say("To load a share: Jobs > populate_daily_bars > Materialize all, and add its symbol.")
+
+    say(f"Starting Dagster on {settings.home} ...", err=True)
+    serve(settings, port, announce)
 
 
 @click.command()
-def worker() -> None:
-    """Run a worker."""
+def worker() -> int:
+    """Run the steps of a team's runs, taken from NSE_PIPELINE_BROKER_URL."""
+    from nse_pipeline.orchestration.instance import open_instance
+    from nse_pipeline.settings import Settings
+
+    settings = Settings()
+    if settings.broker_url is None:
+        raise UsageError(
+            "INVALID_SETTING", "A worker needs NSE_PIPELINE_BROKER_URL, the team's Redis."
+        )
+    with open_instance(settings):
+        from nse_pipeline.orchestration.worker import work
+
+        say("The worker is starting. Ctrl-C stops it after the step at hand.", err=True)
+        return work(settings)

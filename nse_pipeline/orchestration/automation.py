@@ -1,0 +1,98 @@
+"""Sensors and the schedule. Each is off until the user turns it on."""
+
+from datetime import timedelta
+from hashlib import sha256
+
+import dagster as dg
+
+from nse_pipeline.domain.days import INDIA, now, today
+from nse_pipeline.domain.planning import windows_over
+from nse_pipeline.errors import TransportError
+from nse_pipeline.ingest.blocks import pause_reason
+from nse_pipeline.ingest.home import Home
+from nse_pipeline.orchestration import jobs
+from nse_pipeline.orchestration.instance import unfinished_runs
+from nse_pipeline.orchestration.partitions import DAYS_IN_A_RUN, RANGE_TAGS
+from nse_pipeline.orchestration.publication import newly_published, wanted_days
+from nse_pipeline.store import ledger
+
+Decision = dg.SkipReason | dg.RunRequest | list[dg.RunRequest]
+
+
+def market_sensor(context: dg.SensorEvaluationContext) -> Decision:
+    """Loads each day once NSE publishes it. Once a day it also catches up, and rechecks."""
+    with Home() as home:
+        if reason := _wait(context, home, jobs.load_market.name):
+            return dg.SkipReason(reason)
+        daily_round = context.cursor != str(today())
+        if daily_round:
+            context.update_cursor(cause := str(today()))
+        else:
+            # Looking here, not in a run, keeps "not yet" out of the run history.
+            try:
+                found = newly_published(home)
+            except TransportError as error:
+                return dg.SkipReason(f"{error.reason}: {error.message}")
+            if found is None:
+                return dg.SkipReason("NSE has published nothing new.")
+            cause = f"{found.kind} {found.sha256[:12]}"
+        return [
+            dg.RunRequest(
+                f"{first} {last} {cause}",
+                tags=dict(zip(RANGE_TAGS, (str(first), str(last)), strict=True)),
+            )
+            for first, last in windows_over(wanted_days(home, daily_round), DAYS_IN_A_RUN)
+        ]
+
+
+def watchlist_sensor(context: dg.SensorEvaluationContext) -> Decision:
+    """Syncs `NSE_PIPELINE_WATCHLIST` after 19:00 in India, and after 07:00 for what came late."""
+    with Home() as home:
+        if not (names := home.settings.watchlist):
+            return dg.SkipReason("The watchlist is empty. Set NSE_PIPELINE_WATCHLIST.")
+        if reason := _wait(context, home, jobs.sync_watchlist.name):
+            return dg.SkipReason(reason)
+    moment = now().astimezone(INDIA) - timedelta(hours=7)
+    turn = f"{moment.date()} {moment.hour // 12} {sha256(str(names).encode()).hexdigest()[:8]}"
+    if context.cursor == turn:
+        return dg.SkipReason("The next sync is after 07:00 or 19:00 in India.")
+    context.update_cursor(turn)
+    return dg.RunRequest(turn)
+
+
+def report_sensor(context: dg.SensorEvaluationContext) -> Decision:
+    """Writes the report after a load that did not: a click, a backfill or the command line."""
+    if unfinished_runs(context.instance):
+        return dg.SkipReason("A run is in progress.")
+    event = context.instance.get_latest_materialization_event(dg.AssetKey("quality_report"))
+    report = event and event.asset_materialization
+    seen = report and report.metadata.get("last_load")
+    with Home() as home, home.database.read() as connection:
+        loads = ledger.loads_after(connection, int(str(seen.value)) if seen else 0)
+    if stored := [load.id for load in loads if not load.failure_reason]:
+        return dg.RunRequest(str(stored[-1]))
+    return dg.SkipReason("Nothing was loaded since the last report.")
+
+
+@dg.schedule(job=jobs.nightly_upkeep, cron_schedule="0 2 * * *", execution_timezone="Asia/Kolkata")
+def nightly_schedule() -> Decision:
+    """Refreshes the lists and corporate actions, and retries missing sessions."""
+    with Home() as home:
+        reason = pause_reason(home)
+    return dg.SkipReason(reason) if reason else dg.RunRequest()
+
+
+def sensors(poll_seconds: int) -> list[dg.SensorDefinition]:
+    return [
+        dg.sensor(job=job, minimum_interval_seconds=seconds, description=decide.__doc__)(decide)
+        for decide, job, seconds in (
+            (market_sensor, jobs.load_market, poll_seconds),
+            (watchlist_sensor, jobs.sync_watchlist, poll_seconds),
+            (report_sensor, jobs.write_report, min(poll_seconds, 60)),
+        )
+    ]
+
+
+def _wait(context: dg.SensorEvaluationContext, home: Home, job: str) -> str | None:
+    busy = any(run.job_name == job for run in unfinished_runs(context.instance))
+    return pause_reason(home) or (f"A run of {job} is in progress." if busy else None)

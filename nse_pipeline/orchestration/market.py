@@ -1,0 +1,70 @@
+"""The whole market, one partition a calendar day."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from nse_pipeline.domain.days import describe_span
+from nse_pipeline.ingest.market import capture_market_days, load_market_days
+from nse_pipeline.ingest.summary import Failure
+from nse_pipeline.orchestration import checks, metadata
+from nse_pipeline.orchestration.captures import unloaded
+from nse_pipeline.orchestration.market_days import check_days, describe_days
+from nse_pipeline.orchestration.partitions import by_day, in_ranges
+from nse_pipeline.orchestration.steps import working
+from nse_pipeline.sources.webhook import notify
+
+_CHECKS = checks.specs("market_bars", by_day)
+
+
+@dg.asset(partitions_def=by_day, backfill_policy=in_ranges, group_name="market")
+def market_files(context: dg.AssetExecutionContext) -> None:
+    """NSE's daily files of prices and delivery, archived. Asks only for what a day lacks."""
+    days = _days(context)
+    with working(context, asks_nse=True) as home:
+        # Files that an interrupted run or the sensor has archived need not be asked for again.
+        held = [c.start for c in unloaded(home) if c.kind in ("prices", "delivery") and c.start]
+        if held := sorted(set(held) & set(days)):
+            load_market_days(home, held[0], held[-1])
+        for day, outcome in capture_market_days(home, days):
+            # One bad file must not hold back the other days. Its own day's check fails.
+            if isinstance(outcome, Failure):
+                context.log.warning(f"{outcome.subject}: {outcome.reason}. {outcome.message}")
+                shown = {outcome.subject.split()[-1]: f"{outcome.reason}: {outcome.message}"}
+            elif outcome.failure_reason:
+                shown = {outcome.capture.kind: "NSE has no such file."}
+            else:
+                shown = metadata.of_files([outcome])
+            context.add_asset_metadata(shown, partition_key=str(day))
+
+
+@dg.asset(
+    partitions_def=by_day,
+    backfill_policy=in_ranges,
+    deps=[market_files],
+    check_specs=_CHECKS,
+    group_name="market",
+)
+def market_bars(context: dg.AssetExecutionContext) -> Iterator[Any]:
+    """Every share's exact, checked bar of the day, from the archived files. Needs no network."""
+    days, run_id = _days(context), context.run.run_id
+    with working(context) as home:
+        load_market_days(home, days[0], days[-1])
+        described, findings = describe_days(home, days), check_days(home, days)
+        subject = f"The market of {describe_span(days[0], days[-1])}"
+        if not checks.tell_errors(home.settings, run_id, subject, findings):
+            newest = max((day for day in days if described[day]["bars"]), default=None)
+            text = f"{subject} is loaded. Its last session: {newest or 'none'}."
+            notify(home.settings, "success", text, run_id=run_id, last_session=newest)
+    for day, shown in described.items():
+        context.add_asset_metadata(shown, partition_key=str(day))
+    yield dg.MaterializeResult()
+    yield from checks.evaluations(context.instance, "market_bars", findings)
+    # An AssetCheckResult would yield these, but in a run over a range it names no day.
+    yield from (dg.Output(None, spec.get_python_identifier()) for spec in _CHECKS)
+
+
+def _days(context: dg.AssetExecutionContext) -> list[date]:
+    return sorted(map(date.fromisoformat, context.partition_keys))

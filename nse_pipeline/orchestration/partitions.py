@@ -1,0 +1,17 @@
+"""The two ways in which assets are divided: by instrument and by day."""
+
+import dagster as dg
+
+from nse_pipeline.domain.days import FIRST_SESSION
+
+INSTRUMENTS = "instruments"
+DAYS_IN_A_RUN = 92
+
+by_instrument = dg.DynamicPartitionsDefinition(name=INSTRUMENTS)
+# Every calendar day, today included: NSE has traded on Saturdays and Sundays.
+by_day = dg.DailyPartitionsDefinition(
+    start_date=str(FIRST_SESSION), timezone="Asia/Kolkata", end_offset=1
+)
+in_ranges = dg.BackfillPolicy.multi_run(DAYS_IN_A_RUN)
+
+RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")

@@ -1,0 +1,114 @@
+"""The assets with no partitions: lists, corporate actions, the watchlist, gaps and the report."""
+
+from collections.abc import Sequence
+
+import dagster as dg
+
+from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
+from nse_pipeline.domain.days import DAY, days_in, today
+from nse_pipeline.errors import NsePipelineError, UsageError
+from nse_pipeline.ingest.actions import sync_actions
+from nse_pipeline.ingest.lists import current_list
+from nse_pipeline.ingest.market import market_plan, sync_market_days
+from nse_pipeline.ingest.summary import Failure, Summary
+from nse_pipeline.ingest.sync import sync
+from nse_pipeline.ingest.upsert import Loader
+from nse_pipeline.orchestration import checks, metadata
+from nse_pipeline.orchestration.partitions import INSTRUMENTS
+from nse_pipeline.orchestration.steps import working
+from nse_pipeline.quality.checks import check
+from nse_pipeline.quality.report import write_report
+from nse_pipeline.sources.webhook import notify
+from nse_pipeline.store import ledger
+
+_REPORT_DAYS = 92
+_GAPS_A_NIGHT = 20
+
+
+@dg.asset(group_name="reference")
+def listed_shares(context: dg.AssetExecutionContext) -> None:
+    """Today's main-board and SME shares. Each is then offered as an instrument partition."""
+    with working(context, asks_nse=True) as home:
+        for board in ("main", "sme"):
+            listings = current_list(home, "listing", board, refresh=True).listings
+            symbols = sorted({listing.symbol for listing in listings})
+            context.instance.add_dynamic_partitions(INSTRUMENTS, symbols)
+            context.add_asset_metadata({f"{board}_shares": len(symbols)})
+
+
+@dg.asset(group_name="reference")
+def symbol_changes(context: dg.AssetExecutionContext) -> None:
+    """NSE's list of renames, which joins a share's history across its symbols."""
+    with working(context, asks_nse=True) as home:
+        renames = current_list(home, "renames", "renames", refresh=True).renames
+        context.add_asset_metadata({"renames": len(renames)})
+
+
+@dg.asset(group_name="reference", deps=["market_bars"])
+def corporate_actions(context: dg.AssetExecutionContext) -> None:
+    """Splits, bonuses, rights and dividends for all stored days. Adjusted prices need them."""
+    with working(context, asks_nse=True) as home:
+        loads, failures = sync_actions(home)
+        _raise_first(failures)
+        rows = sum(load.rows_accepted for load in loads)
+        context.add_asset_metadata({"replies": len(loads), "actions": rows})
+
+
+@dg.asset(group_name="upkeep")
+def watchlist_bars(context: dg.AssetExecutionContext) -> None:
+    """Brings the instruments in `NSE_PIPELINE_WATCHLIST` up to date, with their actions."""
+    with working(context, asks_nse=True) as home:
+        settings, run_id = home.settings, context.run.run_id
+        if not settings.watchlist:
+            raise UsageError("NO_WATCHLIST", "Set NSE_PIPELINE_WATCHLIST, such as TCS,INFY.")
+        result = sync(settings.watchlist, settings=settings)
+        _raise_first(result.failures)
+        context.add_asset_metadata(metadata.of_summary(result))
+        found = check(settings.watchlist, today() - 7 * DAY, settings=settings).findings
+        if not checks.tell_errors(settings, run_id, "The watchlist", {"": found}):
+            text = f"The watchlist is up to date: {result.inserted} new bars."
+            notify(settings, "success", text, run_id=run_id, last_session=result.last_trading_date)
+
+
+@dg.asset(group_name="upkeep")
+def open_gaps(context: dg.AssetExecutionContext) -> None:
+    """Asks again for the market's missing sessions. A longer hole needs a backfill."""
+    with working(context, asks_nse=True) as home:
+        gaps = market_plan(home).calendar.gaps()
+        short = [gap for gap in gaps if (gap[1] - gap[0]).days < LONGEST_LOST_DAYS]
+        days = [day for gap in short[-_GAPS_A_NIGHT:] for day in days_in(*gap)]
+        with Loader(home) as loader:
+            summary = Summary(failures=sync_market_days(loader, days, False, context.log.debug))
+        _raise_first(summary.failures)
+        summary.count(loader.loads)
+        left = len(market_plan(home).calendar.gaps())
+        context.add_asset_metadata({"gaps_left": left, **metadata.of_summary(summary)})
+
+
+@dg.asset(group_name="upkeep", deps=["market_bars", "instrument_bars", watchlist_bars, open_gaps])
+def quality_report(context: dg.AssetExecutionContext) -> None:
+    """`report.html` in the home: the verdict on the newest three months of stored bars."""
+    with working(context) as home:
+        with home.database.read() as connection:
+            last_load = ledger.last_load_id(connection)
+        ends = [found.traded[1] for found in home.directory().instruments if found.traded]
+        start = max(ends, default=today()) - _REPORT_DAYS * DAY
+        result = check(None, start, settings=home.settings)
+        path = home.settings.home / "report.html"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_report(result, path, home.settings)
+        context.add_asset_metadata(
+            {
+                "verdict": "passed" if result.passed else "failed",
+                "path": dg.MetadataValue.path(path),
+                "bars": result.bars,
+                "last_load": last_load,
+                "findings": metadata.findings_table(result.findings),
+            }
+        )
+
+
+def _raise_first(failures: Sequence[Failure]) -> None:
+    if failures:
+        causes = " ".join(f"{failure.subject}: {failure.message}" for failure in failures[:10])
+        raise NsePipelineError(failures[0].reason, causes)

@@ -1,0 +1,29 @@
+"""A Celery worker that runs the steps of the team's runs, one at a time."""
+
+# mypy: allow-untyped-calls
+
+import socket
+from secrets import token_hex
+from threading import Thread
+
+from dagster_celery.make_app import make_app
+from dagster_celery.tasks import create_task
+
+from nse_pipeline.orchestration.broker import CELERY_OPTIONS, Broker
+from nse_pipeline.settings import Settings
+
+
+def work(settings: Settings) -> int:
+    """Returns the exit status after Ctrl-C or SIGTERM, once the step at hand is done."""
+    broker = Broker(settings)
+    name = f"{token_hex(3)}@{socket.gethostname()}"  # a restarted worker is not the one that died
+    broker.beat(name)
+    Thread(target=broker.keep_beating, args=(name,), daemon=True).start()
+    app = make_app({"broker": broker.url, "backend": broker.url})
+    app.conf.update(CELERY_OPTIONS)
+    create_task(app)
+    # The solo pool needs no fork, so it also runs on Windows.
+    alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+    worker = app.Worker(hostname=name, pool="solo", concurrency=1, quiet=True, **alone)
+    worker.start()
+    return int(worker.exitcode or 0)
