@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 @click.argument("names", nargs=-1, required=True, metavar="INSTRUMENT...")
 @options.reading
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
-def show(form: str, as_of: str | None, **request: Any) -> None:
+def show(names: tuple[str, ...], form: str, as_of: str | None, **request: Any) -> None:
     """Print stored bars."""
     from nse_pipeline.reading.export import as_text, write_csv
     from nse_pipeline.reading.query import Query
     from nse_pipeline.reading.snapshot import open_snapshot
 
     query = Query(**request)
-    with open_snapshot(None, as_of) as snapshot:
+    with open_snapshot(None, names, as_of) as snapshot:
         tables = list(query.tables(snapshot))
     query.notices.warn()
     if form == "csv":

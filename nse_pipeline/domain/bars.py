@@ -59,11 +59,13 @@ def ints(column: Any) -> Ints:
     """An integer or date column in numpy, with NULL for null."""
     if column.type == pa.date32():
         column = column.cast(pa.int32())
-    return np.asarray(pc.fill_null(column.cast(pa.int64()), NULL))
+    whole = pc.fill_null(column, NULL) if column.null_count else column
+    return np.asarray(whole, np.int64)
 
 
 def nullable(values: Ints) -> pa.Array:
-    return pa.array(values, mask=values == NULL)
+    absent = values == NULL
+    return pa.array(values, mask=absent if absent.any() else None)
 
 
 def dates(numbers: Ints) -> pa.Array:

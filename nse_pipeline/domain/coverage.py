@@ -47,7 +47,8 @@ class Coverage:
         self.calendar = calendar
         self.windows: dict[Instrument | None, list[Window]] = defaultdict(list)
         for window in windows:
-            self.windows[directory.holder(window.symbol, window.held_on)].append(window)
+            if holder := directory.holder(window.symbol, window.held_on):
+                self.windows[holder].append(window)
 
         self.size = day_number(max([today(), *calendar.days[-1:]])) + 2
         self.missing = self.mask(calendar.gaps())

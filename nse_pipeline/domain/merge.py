@@ -53,27 +53,27 @@ def apply(stored: pa.Table, incoming: pa.Table, loads: Mapping[int, Load]) -> Ch
 
     # Each round takes one more row for each key, so a batch equals its files loaded one by one.
     waiting = np.arange(count, len(table))
+    waiting = waiting[np.argsort(keys[waiting], kind="stable")]
     while len(waiting):
-        round_keys, first = np.unique(keys[waiting], return_index=True)
-        rows, waiting = waiting[first], np.delete(waiting, first)
-        known = np.flatnonzero(kept & np.isin(keys, round_keys))
-        new[rows] = ~np.isin(round_keys, keys[known])
+        first = _starts(keys[waiting])
+        rows, waiting = waiting[first], waiting[~first]
+        known = np.flatnonzero(kept & evidence.count(rows)[keys].astype(bool))
+        new[rows] = evidence.count(known)[keys[rows]] == 0
         again = rows[~new[rows]]
+        kept[rows] = True
         if len(again):
             both = np.concatenate([known, again])
             revised[again] = (evidence.values(known)[0] != evidence.values(both)[0]).any(axis=0)
-        kept[rows] = True
-        kept[again] = revised[again] | ~evidence.repeats(known, again)
+            kept[again] = revised[again] | ~evidence.repeats(known, again)
 
-    touched = np.flatnonzero(kept & np.isin(keys, keys[count:][kept[count:]]))
-    touched_keys, group, sources = np.unique(keys[touched], return_inverse=True, return_counts=True)
-    before = np.bincount(group[touched < count], minlength=len(touched_keys))
+    before, after = evidence.count(np.arange(count)), evidence.count(np.flatnonzero(kept))
+    touched = np.flatnonzero(kept & (after > before)[keys])
     # A bar with one source is its own observation, until a second source arrives.
-    unwritten = (sources[group] > 1) & ((touched >= count) | (before[group] == 1))
-    bars = evidence.bars(touched)
+    unwritten = (after[keys[touched]] > 1) & ((touched >= count) | (before[keys[touched]] == 1))
+    bars, existed = evidence.bars(touched), before[after > before] > 0
     return Changes(
-        inserted=bars.filter(before == 0),
-        replaced=bars.filter(before > 0),
+        inserted=bars.filter(~existed) if existed.any() else bars,
+        replaced=bars.filter(existed),
         observations=table.take(touched[unwritten]).sort_by("symbol"),
         new=new[count:],
         revised=revised[count:],
@@ -96,12 +96,13 @@ class _Evidence:
     def __init__(self, table: pa.Table, loads: Mapping[int, Load]) -> None:
         self.table = table
         symbols = pc.unique(table["symbol"]).sort()
-        self.keys = ints(pc.index_in(table["symbol"], symbols)) << 20 | ints(table["date"])
+        pairs = ints(pc.index_in(table["symbol"], symbols)) << 20 | ints(table["date"])
+        self.keys = np.unique(pairs, return_inverse=True)[1]  # from 0, by symbol and date
         series = pc.index_in(table["series"], pa.array(EQUITY_SERIES))
         self.fields = np.stack([ints(series), *(ints(table[name]) for name in VALUES)])
 
-        ids, which = np.unique(ints(table["load_id"]), return_inverse=True)
-        used = [loads[int(number)] for number in ids]
+        ids = pc.unique(table["load_id"])
+        used, which = [loads[n] for n in ids.to_pylist()], ints(pc.index_in(table["load_id"], ids))
         newest = sorted(used, key=lambda load: (load.capture.retrieved_at, load.id), reverse=True)
         place = {load.id: n for n, load in enumerate(sorted(newest, key=lambda load: load.rank))}
         kinds = [(load.layout, load.capture.imported) for load in used]
@@ -109,6 +110,10 @@ class _Evidence:
         self.place = np.array([place[load.id] for load in used], np.int64)[which]
         self.source = np.array([source[kind] for kind in kinds], np.int64)[which]
         self.market = np.array([load.layout in MARKET_LAYOUTS for load in used], bool)[which]
+
+    def count(self, rows: Ints) -> Ints:
+        """How many of these rows each key has."""
+        return np.bincount(self.keys[rows], minlength=len(self.keys))
 
     def repeats(self, known: Ints, rows: Ints) -> Mask:
         """Whether each row says just what its source said the time before."""
@@ -119,29 +124,29 @@ class _Evidence:
             self.source[later] == self.source[earlier]
         )
         same &= (self.fields[:, later] == self.fields[:, earlier]).all(axis=0)
-        return np.isin(rows, later[same])
+        return np.isin(rows, later[same], kind="table")
 
     def values(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
         """For each key in order: the merged fields, the best-ranked row, and the flags."""
         # A file of one series can hold a BE row for a day whose bar is the EQ row.
         eq = self.fields[SERIES, rows] == 0
-        rows = rows[eq | self.market[rows] | ~np.isin(self.keys[rows], self.keys[rows[eq]])]
-        rows = rows[np.lexsort((self.place[rows], self.keys[rows]))]
-        _, first, group = np.unique(self.keys[rows], return_index=True, return_inverse=True)
-        fields = self.fields[:, rows]
-        merged = fields[:, first]
+        rows = rows[eq | self.market[rows] | (self.count(rows[eq])[self.keys[rows]] == 0)]
+        rows = rows[np.argsort(self.keys[rows] << 24 | self.place[rows])]
+        starts = _starts(self.keys[rows])
+        first, group = np.flatnonzero(starts), np.cumsum(starts) - 1
+        merged = self.fields.take(rows[first], axis=1)
         flags = np.zeros(len(first), np.int64)
 
         depth = np.arange(len(rows)) - first[group]
         others = np.flatnonzero(depth)
         others = others[np.argsort(depth[others], kind="stable")]
         for level in np.split(others, np.flatnonzero(np.diff(depth[others])) + 1):
-            best, offered = merged[:, group[level]], fields[:, level]
+            best, offered = merged[:, group[level]], self.fields[:, rows[level]]
             better = best == NULL
             better[TURNOVER] |= _rounds_to(offered[TURNOVER], best[TURNOVER])
             merged[:, group[level]] = np.where(better, offered, best)
 
-        final, offered = merged[:, group[others]], fields[:, others]
+        final, offered = merged[:, group[others]], self.fields[:, rows[others]]
         agrees = (offered == final) | (offered == NULL)
         agrees[TURNOVER] |= _rounds_to(final[TURNOVER], offered[TURNOVER])
         differing = others[~agrees.all(axis=0)]
@@ -160,8 +165,12 @@ class _Evidence:
         taken = self.table.select([n for n in OBSERVATION.names if n not in VALUES]).take(best)
         columns = {name: taken[name] for name in taken.column_names}
         columns |= {name: nullable(merged[FIELDS.index(name)]) for name in VALUES}
-        sources = np.unique(self.keys[rows], return_counts=True)[1]
+        sources = self.count(rows)[self.keys[best]]
         return pa.table(columns | {"flags": flags, "sources": sources}, schema=BAR)
+
+
+def _starts(ordered: Ints) -> Mask:
+    return np.asarray(np.diff(ordered, prepend=-1) != 0)
 
 
 def _rounds_to(precise: Ints, rough: Ints) -> Mask:

@@ -48,22 +48,20 @@ def read_bars(table: Table, parsed: Parsed) -> None:
         if table.layout is QUOTE
         else cells.read_symbols(table.cells["symbol"])
     )
-    keys = ints(symbols.dictionary_encode().indices) << 20 | np.maximum(days, 0)
+    keys = _same_day_groups(symbols, np.maximum(days, 0))
     rows = _Rows(table, symbols, days)
 
-    unnamed = np.asarray(pc.binary_length(table.cells["series"])) == 0
+    unnamed = cells.is_blank(table.cells["series"])
     rows.open &= ((series != NULL) | unnamed) & ~cells.matches(symbols, r"-RE\d*$")
     rows.reject(unnamed, "MALFORMED_ROW", lambda _: "no series")
     rows.open &= ~_outranked(keys, series, rows.open & (days > 0))
     rows.reject(days < 0, INVALID, rows.cell("date", "is not a date"))
     if load.symbols:
         rows.reject(~_held(parsed, symbols, days), "SYMBOL_MISMATCH", lambda _: "another symbol")
-    rows.reject(cells.matches(symbols, "^$"), "MALFORMED_ROW", lambda _: "no readable symbol")
+    rows.reject(cells.is_blank(symbols), "MALFORMED_ROW", lambda _: "no readable symbol")
     _reject_other_days(rows, capture, market)
-    contenders = keys[rows.open]
-    repeated, counts = np.unique(contenders, return_counts=True)
+    twice = np.bincount(keys, weights=rows.open)[keys] > 1
     values = _read_values(rows, parsed)
-    twice = np.isin(keys, repeated[counts > 1])
     rows.reject(twice, "DUPLICATE_DATE", lambda _: "the date is there twice in this series")
 
     keep = np.flatnonzero(rows.open)
@@ -101,6 +99,8 @@ class _Rows:
     def reject(
         self, broken: Mask, reason: str, detail: Callable[[int], str], impossible: bool = False
     ) -> None:
+        if not broken.any():
+            return
         rows = np.flatnonzero(broken & self.open).tolist()
         if len(self.rejections) + len(rows) > limits.BAD_ROWS:
             raise ContentError(
@@ -118,12 +118,17 @@ class _Rows:
         return lambda row: f"{field} '{self.table.cells[field][row].as_py()[:40]}' {fault}"
 
 
+def _same_day_groups(names: pa.Array, days: Ints) -> Ints:
+    """Small numbers, equal for rows with the same name and day."""
+    pairs = pa.array(days * len(days) + np.asarray(names.dictionary_encode().indices))
+    return np.asarray(pairs.dictionary_encode().indices)
+
+
 def _outranked(keys: Ints, series: Ints, candidates: Mask) -> Mask:
     """Rows whose share has a row in a preferred series on the same day."""
-    _, group = np.unique(keys, return_inverse=True)
     best = np.full(len(keys), len(EQUITY_SERIES))
-    np.minimum.at(best, group[candidates], series[candidates])
-    outranked: Mask = candidates & (series > best[group])
+    np.minimum.at(best, keys[candidates], series[candidates])
+    outranked: Mask = candidates & (series > best[keys])
     return outranked
 
 
@@ -155,8 +160,9 @@ def _reject_other_days(rows: _Rows, capture: Capture, market: bool) -> None:
             )
     elif market and rows.open.any():
         # A stray row with another date must not pass for a whole session.
-        counts = np.bincount(np.maximum(days, 0), weights=rows.open)
-        outside = counts[np.maximum(days, 0)] < counts.max() / 50
+        offsets = days - days.min()
+        counts = np.bincount(offsets, weights=rows.open)
+        outside = counts[offsets] < counts.max() / 50
     rows.reject(outside, "OUTSIDE_REQUEST_RANGE", rows.cell("date", "is not a day of this file"))
     rows.reject(days > day_number(capture.day), INVALID, rows.cell("date", "is in the future"))
 
@@ -198,9 +204,8 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
 
 def _sightings(bars: pa.Table, isins: pa.Array | None) -> pa.Table:
     isins = pa.repeat("", len(bars)) if isins is None else isins
-    keys = ints(isins.dictionary_encode().indices) << 20 | ints(bars["date"])
-    _, group, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    shared = (counts[group] > 1) & (np.asarray(pc.binary_length(isins)) > 0)
+    keys = _same_day_groups(isins, ints(bars["date"]))
+    shared = (np.bincount(keys)[keys] > 1) & ~cells.is_blank(isins)
     sme = pc.is_in(bars["series"], pa.array(SME_SERIES))
     columns = [bars["symbol"], isins, sme, bars["date"], bars["date"], pa.array(shared)]
     return pa.table(columns, names=Sighting._fields)

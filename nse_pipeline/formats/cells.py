@@ -1,6 +1,7 @@
 """From columns of text to exact numbers, dates and symbols."""
 
 import re
+from contextlib import suppress
 from datetime import date
 
 import numpy as np
@@ -35,23 +36,36 @@ def matches(column: pa.Array, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(column, pattern))
 
 
+def trimmed(column: pa.Array) -> pa.Array:
+    bare = not _characters(column).translate(None, bytes(range(33, 127)))
+    return column if bare else pc.utf8_trim_whitespace(column)
+
+
+def _characters(column: pa.Array) -> bytes:
+    return b"".join(filter(None, column.buffers()[2:]))
+
+
+def is_blank(column: pa.Array) -> Mask:
+    return np.asarray(np.asarray(pc.binary_length(column)) == 0)
+
+
 def read_units(column: pa.Array) -> Ints:
     """Ten-thousandths, by way of Arrow's decimals. A value that does not fit is never rounded."""
-    number = pc.match_substring_regex(column, _NUMBER)
-    digits = pc.replace_substring(column, ",", "") if _has_comma(column) else column
-    if number.false_count:
-        digits = pc.if_else(number, digits, "0")
-    whole = digits.cast(pa.decimal128(38, PLACES)).view(pa.decimal128(38, 0))
-    units = np.asarray(whole.cast(pa.int64()))
-    units = np.where(units < 0, NEGATIVE, units)
-    if number.false_count:
-        units = np.where(matches(column, "^-?$"), NULL, np.where(number, units, UNREADABLE))
-    return units
+    lengths = np.asarray(pc.binary_length(column))
+    # The market files hold bare digits, which need no pattern: the cast checks them.
+    if lengths.max(initial=0) < 18 and not _characters(column).translate(None, b"0123456789."):
+        with suppress(pa.ArrowInvalid):
+            return _units(column, lengths > 0, NULL)
+    number = matches(column, _NUMBER)
+    otherwise = np.where(matches(column, "^-?$"), NULL, UNREADABLE)
+    return _units(pc.replace_substring(column, ",", ""), number, otherwise)
 
 
-def _has_comma(column: pa.Array) -> bool:
-    text = column.buffers()[2]
-    return text is not None and b"," in text.to_pybytes()
+def _units(digits: pa.Array, number: Mask, otherwise: Ints | int) -> Ints:
+    digits = digits if number.all() else pc.if_else(number, digits, "0")
+    exact = digits.cast(pa.decimal128(18, PLACES))
+    units = np.frombuffer(exact.buffers()[1], np.int64, 2 * len(exact))[::2]  # the low words
+    return np.where(number, np.where(units < 0, NEGATIVE, units), otherwise)
 
 
 def with_decimal_points(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
@@ -74,13 +88,17 @@ def with_decimal_points(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
 def read_symbols(column: pa.Array) -> pa.Array:
     """Upper case. Blank if the cell cannot be a symbol."""
     symbols = pc.replace_substring(pc.ascii_upper(column), "&AMP;", "&")
-    return pc.if_else(pc.match_substring_regex(symbols, r"^[^\p{C}]{1,64}$"), symbols, "")
+    usable = np.asarray(pc.utf8_is_printable(symbols)) & (
+        np.asarray(pc.binary_length(symbols)) < 65
+    )
+    return symbols if usable.all() else pc.if_else(usable, symbols, "")
 
 
 def read_isins(column: pa.Array) -> pa.Array:
     """Blank for a placeholder such as DUMMY."""
     isins = pc.ascii_upper(column)
-    return pc.if_else(pc.match_substring_regex(isins, r"^IN[A-Z0-9]{10}$"), isins, "")
+    usable = pc.and_(pc.starts_with(isins, "IN"), pc.ascii_is_alnum(isins))
+    return pc.if_else(np.asarray(usable) & (np.asarray(pc.binary_length(isins)) == 12), isins, "")
 
 
 def read_dates(column: pa.Array, day_first: bool | None, as_nse_sends: bool = False) -> Ints:

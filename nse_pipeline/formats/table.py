@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.records import Rejection
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits
+from nse_pipeline.formats.cells import is_blank, trimmed
 from nse_pipeline.formats.layouts import ACTIONS, BARS, RENAMES, RENAMES_HEADER, Layout
 
 SEPARATORS = ",;\t|"
@@ -46,8 +46,9 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     if start.startswith((b"{", b"[")):
         return _read_json(text, layouts)
 
-    limits.require(text.count(b"\n"), limits.LINES, "lines")
-    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    breaks = np.frombuffer(text, np.uint8) == ord("\n")
+    limits.require(int(np.count_nonzero(breaks)), limits.LINES, "lines")
+    ends = np.flatnonzero(breaks)
     starts = np.concatenate([[0], ends + 1, [] if text.endswith(b"\n") else [len(text) + 1]])
     starts = starts.astype(np.int64)
     limits.require(int(np.diff(starts).max()), limits.LINE_BYTES, "bytes in a line")
@@ -72,7 +73,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     lines = np.delete(np.arange(rows + len(bad)), [number - 1 for number in bad]) + skipped + 1
     filled = np.zeros(rows, bool)
     for column in cells.values():
-        filled |= np.asarray(pc.binary_length(column)) > 0
+        filled |= filled.all() or ~is_blank(column)
     if not filled.all():
         cells = {field: column.filter(filled) for field, column in cells.items()}
     malformed = [
@@ -118,7 +119,7 @@ def _read_rows(
         raise ContentError(
             "MALFORMED_CSV", "Its rows do not fit its header. Fetch or download it again."
         ) from None
-    cells = {field: pc.utf8_trim_whitespace(table[field].combine_chunks()) for field in wanted}
+    cells = {field: trimmed(table[field].combine_chunks()) for field in wanted}
     return cells, bad, len(table)
 
 

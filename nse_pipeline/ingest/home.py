@@ -1,5 +1,6 @@
 """What every job that writes works with."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from nse_pipeline.archive.archive import open_archive
@@ -25,6 +26,6 @@ class Home:
     def __exit__(self, *_: object) -> None:
         self.nse.close()
 
-    def directory(self) -> Directory:
+    def directory(self, about: Iterable[str] | None = None) -> Directory:
         with self.database.read() as connection:
-            return identity.directory(connection)
+            return identity.directory(connection, about=about)

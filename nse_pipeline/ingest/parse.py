@@ -45,7 +45,7 @@ def _symbols(home: Home, capture: Capture) -> list[SymbolSpan]:
         raise ContentError(
             "NO_SYMBOL", "Neither its columns nor its name give a symbol. Pass --symbol."
         )
-    directory = home.directory()
+    directory = home.directory([symbol])
     instrument = directory.holder(symbol, capture.day) or directory.get(symbol)
     if instrument is None:
         return [SymbolSpan(symbol, DAWN, DUSK)]

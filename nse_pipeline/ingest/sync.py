@@ -283,7 +283,7 @@ class _Sync:
         # For a while after a rename, NSE can know the history only under the former symbol.
         if target.instrument and len(target.instrument.spans) > 1:
             former = target.instrument.spans[-2].symbol
-            free = self.home.directory().get(former)
+            free = self.home.directory([former]).get(former)
             if free and free.symbol == target.instrument.symbol != former:
                 asked.append(replace(target.resolved, provider_symbol=former))
         for window in windows_over(target.days, self.home.settings.request_window_days):

@@ -16,7 +16,7 @@ from nse_pipeline.store.database import Connection
 
 log = logging.getLogger(__name__)
 
-_BATCH_ROWS = 100_000
+_BATCH_ROWS = 150_000
 _BATCH_FILES = 200
 
 

@@ -37,9 +37,9 @@ def check(
     last_bars: dict[Instrument, date] = {}
     traded: set[date] = set()
     count = 0
-    with open_snapshot(settings) as snapshot:
-        chosen, coverage = snapshot.select(instruments), snapshot.coverage
-        for bars in snapshot.histories(chosen, first, last, ("series", *VALUES, "flags")):
+    with open_snapshot(settings, instruments) as snapshot:
+        coverage = snapshot.coverage
+        for bars in snapshot.histories(first, last, ("series", *VALUES, "flags")):
             findings += BarChecks(snapshot, bars, first, last).findings()
             shown = bars.within(first, last)
             count += int(shown.sum())
@@ -47,7 +47,7 @@ def check(
             for row in np.flatnonzero(~np.roll(bars.follows, -1)):
                 last_bars[bars.instruments[bars.owner[row]]] = from_number(bars.days[row])
 
-        named = None if instruments is None else set(chosen)
+        named = None if instruments is None else set(snapshot.instruments)
         findings += rejected_rows(snapshot, named, first, last)
         findings += market_checks.staleness(snapshot, last_bars, min(last, today()))
         calendar = coverage.calendar

@@ -9,7 +9,7 @@ from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.reading.steps import actions_by_instrument
-from nse_pipeline.store import actions
+from nse_pipeline.store import actions, identity
 
 _STALE_DAYS = 5  # a weekend, two holidays, and today
 
@@ -50,7 +50,7 @@ def staleness(
     snapshot: Snapshot, last_bars: dict[Instrument, date], end: date
 ) -> Iterator[Finding]:
     """`last_bars` holds each checked instrument's last bar up to `end`."""
-    stored = [found.traded[1] for found in snapshot.directory.instruments if found.traded]
+    stored = identity.last_days(snapshot.connection)
     if stored and (end - max(stored)).days > _STALE_DAYS:
         message = (
             f"The newest bar is of {max(stored)}, {(end - max(stored)).days} days before {end}."

@@ -30,13 +30,11 @@ def list_actions(
     instrument: str | None = None, *, settings: Settings | None = None
 ) -> list[ActionRow]:
     """One instrument's actions and breaks. With none: all that are unread or unmatched."""
-    with open_snapshot(settings) as snapshot:
-        if instrument is not None and snapshot.directory.get(instrument):
-            return rows_of(snapshot, snapshot.find(instrument))
+    with open_snapshot(settings, instrument) as snapshot:
         named = None if instrument is None else [clean_name(instrument)]
         found = actions.standing(snapshot.connection, DAWN, DUSK, named)
-        if instrument is not None and not found:
-            snapshot.find(instrument)
+        if instrument is not None and (snapshot.directory.get(instrument) or not found):
+            return rows_of(snapshot)
         owned = steps.actions_by_instrument(snapshot, found)
     rows = [
         row
@@ -48,8 +46,8 @@ def list_actions(
     return sorted(rows, key=lambda row: (row.symbol, row.ex_date))
 
 
-def rows_of(snapshot: Snapshot, instrument: Instrument) -> list[ActionRow]:
-    [bars] = snapshot.histories([instrument], DAWN, DUSK, steps.COLUMNS)
+def rows_of(snapshot: Snapshot) -> list[ActionRow]:
+    [instrument], [bars] = snapshot.instruments, snapshot.histories(DAWN, DUSK, steps.COLUMNS)
     rows, placed = [], set()
     for step in steps.Steps(snapshot, bars).steps:
         flags, day = flag_names(step.flags), from_number(bars.days[step.row])

@@ -57,10 +57,10 @@ class Explanation:
 def explain(instrument: str, day: DateLike, *, settings: Settings | None = None) -> Explanation:
     settings, day = settings or Settings(), as_day(day)
     archive = open_archive(settings)
-    with open_snapshot(settings) as snapshot:
-        found = snapshot.find(instrument)
+    with open_snapshot(settings, instrument) as snapshot:
+        [found] = snapshot.instruments
         result = Explanation(found.symbol, day)
-        [history] = snapshot.histories([found], day, DUSK, steps.COLUMNS)
+        [history] = snapshot.histories(day, DUSK, steps.COLUMNS)
         held = {span.symbol for span in found.spans if span.start <= day < span.until}
         said = bars.observations(snapshot.connection, held, day, day)
         if len(said):
@@ -127,7 +127,7 @@ def _source(archive: Archive, role: str, load: Load, line: int, values: Values) 
 
 def _add_factors(result: Explanation, snapshot: Snapshot, history: Histories) -> None:
     found, after = steps.Steps(snapshot, history), history.days > day_number(result.date)
-    rows = rows_of(snapshot, history.instruments[0])
+    rows = rows_of(snapshot)
     result.factors = [r for r in rows if r.ex_date > result.date and r.status != "outside_bars"]
     later = [step for step in found.steps if after[step.row]]
     try:

@@ -35,8 +35,8 @@ def export(
     write = {".parquet": write_parquet, ".csv": write_csv}.get(target.suffix.lower())
     if write is None:
         raise UsageError("INVALID_OPTION", f"{target} must end in .parquet or .csv.")
-    query = Query(instruments, start, end, adjust)
-    with open_snapshot(settings, as_of) as snapshot, whole_file(target) as file:
+    query = Query(start, end, adjust)
+    with open_snapshot(settings, instruments, as_of) as snapshot, whole_file(target) as file:
         rows = write(file, query.schema, query.tables(snapshot))
     query.notices.warn()
     return rows

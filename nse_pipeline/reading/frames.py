@@ -12,7 +12,7 @@ from nse_pipeline.domain.bars import PUBLIC_COLUMNS, dates, ints
 from nse_pipeline.domain.days import DateLike
 from nse_pipeline.reading import steps
 from nse_pipeline.reading.query import Query
-from nse_pipeline.reading.snapshot import Names, open_snapshot
+from nse_pipeline.reading.snapshot import Names, Snapshot, open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars
 from nse_pipeline.store.histories import Histories
@@ -30,10 +30,8 @@ def read_bars(
     settings: Settings | None = None,
 ) -> pd.DataFrame:
     """One row a bar, by instrument and date. Prices are float64, or Arrow decimals if `exact`."""
-    query = Query(
-        instruments, start, end, adjust, PUBLIC_COLUMNS if columns is None else columns, exact
-    )
-    with open_snapshot(settings, as_of) as snapshot:
+    query = Query(start, end, adjust, PUBLIC_COLUMNS if columns is None else columns, exact)
+    with open_snapshot(settings, instruments, as_of) as snapshot:
         table = pa.concat_tables([query.schema.empty_table(), *query.tables(snapshot)])
     query.notices.warn()
     return _frame(table)
@@ -49,9 +47,9 @@ def read_closes(
     settings: Settings | None = None,
 ) -> pd.DataFrame:
     """Closes, dates by symbols, adjusted for splits, bonuses and rights. NaN for no bar."""
-    query = Query(instruments, start, end, adjust, ("symbol", "date", "close"), exact=False)
-    with open_snapshot(settings, as_of) as snapshot:
-        frame = _wide(query, query.tables(snapshot))
+    query = Query(start, end, adjust, ("symbol", "date", "close"), exact=False)
+    with open_snapshot(settings, instruments, as_of) as snapshot:
+        frame = _wide(snapshot, query, query.tables(snapshot))
     query.notices.warn()
     return frame
 
@@ -66,7 +64,7 @@ def read_returns(
     settings: Settings | None = None,
 ) -> pd.DataFrame:
     """Each bar's total return since the bar before, dates by symbols. NaN across a break."""
-    query = Query(instruments, start, end, adjust, ("symbol", "date", "close"), exact=False)
+    query = Query(start, end, adjust, ("symbol", "date", "close"), exact=False)
 
     def returns(history: Histories) -> pa.Table:
         shown, closes = history.within(*query.span), history["close"]
@@ -85,8 +83,10 @@ def read_returns(
         columns = [symbols.take(history.owner), dates(history.days), closes / before - 1]
         return pa.table(columns, schema=query.schema).filter(shown)
 
-    with open_snapshot(settings, as_of) as snapshot:
-        frame = _wide(query, map(returns, query.histories(snapshot, query.span[1], steps.COLUMNS)))
+    with open_snapshot(settings, instruments, as_of) as snapshot:
+        frame = _wide(
+            snapshot, query, map(returns, query.histories(snapshot, query.span[1], steps.COLUMNS))
+        )
     query.notices.warn()
     return frame
 
@@ -121,10 +121,10 @@ def _frame(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def _wide(query: Query, tables: Iterable[pa.Table]) -> pd.DataFrame:
+def _wide(snapshot: Snapshot, query: Query, tables: Iterable[pa.Table]) -> pd.DataFrame:
     table = pa.concat_tables([query.schema.empty_table(), *tables])
-    symbols = pa.array([instrument.symbol for instrument in query.instruments], pa.string())
-    if query.names is None:
+    symbols = pa.array([instrument.symbol for instrument in snapshot.instruments], pa.string())
+    if snapshot.names is None:
         symbols = pc.unique(table["symbol"])
     days = np.sort(ints(pc.unique(table["date"])))
     grid = np.full((len(days), len(symbols)), np.nan)

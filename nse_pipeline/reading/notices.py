@@ -24,18 +24,12 @@ class Notices:
         self._unloaded = ""
         self._breaks: list[str] = []
 
-    def note_unloaded(
-        self,
-        snapshot: Snapshot,
-        instruments: Sequence[Instrument] | None,
-        start: date | None,
-        end: date | None,
-    ) -> None:
-        """An open end of the range means as far as there are bars. None is the whole market."""
+    def note_unloaded(self, snapshot: Snapshot, start: date | None, end: date | None) -> None:
+        """An open end of the range means as far as there are bars."""
         coverage = snapshot.coverage
         days, lacking = np.zeros(coverage.size, bool), []
-        market: Sequence[Instrument | None] = [*snapshot.select(None)] or [None]
-        for instrument in market if instruments is None else instruments:
+        instruments: Sequence[Instrument | None] = snapshot.instruments
+        for instrument in instruments or [None] * (snapshot.names is None):
             traded = instrument and instrument.traded
             first = start or (traded[0] if traded else end)
             last = end or (traded[1] if traded and first and traded[1] >= first else today())
@@ -43,7 +37,7 @@ class Notices:
                 asked = slice(max(day_number(first), 0), max(day_number(last) + 1, 0))
                 if (unloaded := coverage.unloaded(instrument)[asked]).any():
                     days[asked] |= unloaded
-                    lacking += [instrument.symbol] if instrument and instruments else []
+                    lacking += [instrument.symbol] if instrument and snapshot.names else []
         if spans := spans_in(days, 0, len(days)):
             named = list(map(shlex.quote, lacking)) if len(lacking) <= _NAMED else []
             command = ["nse-pipeline sync", *named, f"--start {spans[0][0]} --end {spans[-1][1]}"]

@@ -21,25 +21,23 @@ from nse_pipeline.domain.bars import (
     flag_names,
 )
 from nse_pipeline.domain.days import DateLike, as_range
-from nse_pipeline.domain.identity import DAWN, DUSK, Instrument
+from nse_pipeline.domain.identity import DAWN, DUSK
 from nse_pipeline.errors import UsageError
 from nse_pipeline.reading import steps
 from nse_pipeline.reading.notices import Notices
 from nse_pipeline.reading.scaling import ADJUSTED, Scaling
-from nse_pipeline.reading.snapshot import Names, Snapshot
+from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.store.histories import Histories
 
 
 @dataclass
 class Query:
-    names: Names
     start: DateLike | None = None
     end: DateLike | None = None
     adjust: Adjust | None = None
     columns: Sequence[str] = PUBLIC_COLUMNS
     exact: bool = True
     notices: Notices = field(default_factory=Notices)
-    instruments: list[Instrument] = field(default_factory=list)  # known once it has run
 
     def __post_init__(self) -> None:
         self._first, self._last = as_range(self.start, self.end)
@@ -63,10 +61,8 @@ class Query:
     def histories(
         self, snapshot: Snapshot, end: date, columns: Sequence[str]
     ) -> Iterator[Histories]:
-        self.instruments = snapshot.select(self.names)
-        named = None if self.names is None else self.instruments
-        self.notices.note_unloaded(snapshot, named, self._first, self._last)
-        return snapshot.histories(self.instruments, self.span[0], end, columns)
+        self.notices.note_unloaded(snapshot, self._first, self._last)
+        return snapshot.histories(self.span[0], end, columns)
 
     def tables(self, snapshot: Snapshot) -> Iterator[pa.Table]:
         """In order of instrument and date."""

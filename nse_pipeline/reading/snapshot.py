@@ -17,32 +17,40 @@ Names = Iterable[str] | str | None
 
 
 @contextmanager
-def open_snapshot(settings: Settings | None, as_of: DateLike | None = None) -> Iterator["Snapshot"]:
+def open_snapshot(
+    settings: Settings | None, names: Names = None, as_of: DateLike | None = None
+) -> Iterator["Snapshot"]:
     moment = None if as_of is None else as_moment(as_of)
     with open_database(settings or Settings()).read() as connection:
-        yield Snapshot(connection, ledger.last_load_id(connection, moment) if moment else None)
+        yield Snapshot(
+            connection, names, ledger.last_load_id(connection, moment) if moment else None
+        )
 
 
 class Snapshot:
-    def __init__(self, connection: Connection, known: int | None) -> None:
+    """The named instruments, or with no names all of them."""
+
+    def __init__(self, connection: Connection, names: Names, known: int | None) -> None:
         self.connection = connection
         self.known = known  # the last load that counts, or None for all
-        self.directory = identity.directory(connection, known)
+        given = [names] if isinstance(names, str) else names
+        self.names = None if given is None else list(map(str, given))
+        self.directory = identity.directory(connection, known, self.names)
 
     @cached_property
     def coverage(self) -> Coverage:
         return calendar.coverage(self.connection, self.directory, self.known)
 
-    def select(self, names: Names) -> list[Instrument]:
-        """The named instruments, once each. None means all that have bars."""
-        if names is None:
+    @cached_property
+    def instruments(self) -> list[Instrument]:
+        """The named ones, once each, or else all that have bars."""
+        if self.names is None:
             return [instrument for instrument in self.directory.instruments if instrument.traded]
-        given = [names] if isinstance(names, str) else names
-        return list(dict.fromkeys(self.find(str(name)) for name in given))
+        return list(dict.fromkeys(map(self._find, self.names)))
 
-    def find(self, name: str) -> Instrument:
-        if self.known is None or self.directory.get(name):
-            return self.directory.find(name)
+    def _find(self, name: str) -> Instrument:
+        if found := self.directory.get(name):
+            return found
         # A name that was learned later still finds what was stored then.
         present = self._present.find(name)
         for span in reversed(present.spans):
@@ -60,7 +68,5 @@ class Snapshot:
     def _present(self) -> Directory:
         return identity.directory(self.connection)
 
-    def histories(
-        self, instruments: Sequence[Instrument], start: date, end: date, columns: Sequence[str]
-    ) -> Iterator[Histories]:
-        return histories(self.connection, instruments, start, end, columns, self.known)
+    def histories(self, start: date, end: date, columns: Sequence[str]) -> Iterator[Histories]:
+        return histories(self.connection, self.instruments, start, end, columns, self.known)

@@ -70,6 +70,6 @@ def _has_day(snapshot: Snapshot, day: date) -> bool:
         return False
     delivered = (
         history.within(day, day) & (history["delivery_quantity"] >= 0)
-        for history in snapshot.histories(snapshot.select(None), day, day, ["delivery_quantity"])
+        for history in snapshot.histories(day, day, ["delivery_quantity"])
     )
     return any(rows.any() for rows in delivered)

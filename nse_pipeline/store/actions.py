@@ -24,7 +24,7 @@ def standing(
     if known is not None:
         live |= _table.c.retired_by > known
     if symbols is not None:
-        live &= _table.c.symbol.in_(sa.select(bulk.listed(connection, symbols).c.value))
+        live &= bulk.among(connection, _table.c.symbol, symbols)
     during = _table.c.ex_date.between(start, end)
     return rows.select(connection, _table, Action, live, during, known=known)
 

@@ -112,6 +112,7 @@ def _select(
     start: date,
     end: date,
 ) -> sa.Select[Any]:
-    wanted = sa.select(bulk.listed(connection, symbols).c.value)
     query = sa.select(*(table.c[name] for name in columns))
-    return query.where(table.c.symbol.in_(wanted), table.c.date.between(start, end))
+    return query.where(
+        bulk.among(connection, table.c.symbol, symbols), table.c.date.between(start, end)
+    )

@@ -1,4 +1,4 @@
-"""Moves whole Arrow tables of bars in and out, with no Python object for a row on the way out."""
+"""Moves whole Arrow tables in and out, with no Python object for a row on the way out."""
 
 import json
 import sqlite3
@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 from pyarrow import csv
 
-from nse_pipeline.domain.bars import BAR, MONEY, NULL, UNITS_PER_RUPEE, decimals, ints
+from nse_pipeline.domain.bars import BAR, NULL, UNITS_PER_RUPEE, decimals, ints
 from nse_pipeline.store.database import Connection, damaged
+from nse_pipeline.store.schema import Day, Money
 
 _SEPARATOR = "\x1f"  # no symbol holds a control character
-_ROWS_PER_STATEMENT = 250
+_ROWS_PER_STATEMENT = 500
 
 
 def listed(connection: Connection, values: Iterable[str]) -> sa.TableValuedAlias:
@@ -28,13 +29,18 @@ def listed(connection: Connection, values: Iterable[str]) -> sa.TableValuedAlias
     return sa.func.json_array_elements_text(array).table_valued("value")
 
 
-def fetch(connection: Connection, query: sa.Select[Any]) -> pa.Table:
-    """The query's columns of bars. Each comes as one joined string, which Arrow splits."""
+def among(connection: Connection, column: Any, values: Iterable[str]) -> sa.ColumnElement[bool]:
+    condition: sa.ColumnElement[bool] = column.in_(sa.select(listed(connection, values).c.value))
+    return condition
+
+
+def fetch(connection: Connection, query: sa.Select[Any], shape: pa.Schema = BAR) -> pa.Table:
+    """The query's columns, typed as in `shape`. Each comes as one string for Arrow to split."""
     columns = list(query.selected_columns)
     texts = (_as_text(connection, column) for column in columns)
     joined = (sa.func.aggregate_strings(text, _SEPARATOR) for text in texts)
     row = connection.execute(query.with_only_columns(*joined, maintain_column_froms=True)).one()
-    schema = pa.schema([BAR.field(column.name) for column in columns])
+    schema = pa.schema([shape.field(column.name) for column in columns])
     if row[0] is None:
         return schema.empty_table()
     try:
@@ -48,9 +54,9 @@ def _as_text(connection: Connection, column: Any) -> Any:
     value = column
     if connection.dialect.name == "sqlite":
         return sa.func.ifnull(value, sa.literal_column("''")) if column.nullable else value
-    if column.name in MONEY:
+    if column.type is Money:
         value = sa.cast(column * UNITS_PER_RUPEE, sa.BigInteger)
-    elif column.name == "date":
+    elif isinstance(column.type, Day):
         value = column.op("-")(sa.literal_column("DATE '1970-01-01'"))
     return sa.func.coalesce(sa.cast(value, sa.Text), "")
 
@@ -75,7 +81,7 @@ def _insert(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None
     names = [name for name in rows.column_names if rows[name].null_count < len(rows)]
     slots = ",".join(f"nullif(?,{NULL})" if rows[name].null_count else "?" for name in names)
     verb = f"{'REPLACE' if replace else 'INSERT'} INTO {table.name} ({','.join(names)}) VALUES "
-    for part in rows.to_batches(max_chunksize=40 * _ROWS_PER_STATEMENT):
+    for part in rows.to_batches(max_chunksize=20 * _ROWS_PER_STATEMENT):
         grid = np.empty((len(part), len(names)), object)
         for index, name in enumerate(names):
             text = part[name].type == pa.string()
@@ -87,7 +93,8 @@ def _insert(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None
 
 def _copy(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None:
     exact = {
-        name: decimals(rows[name]) if name in MONEY else rows[name] for name in rows.column_names
+        name: decimals(rows[name]) if table.c[name].type is Money else rows[name]
+        for name in rows.column_names
     }
     text = BytesIO()
     csv.write_csv(pa.table(exact), text, csv.WriteOptions(include_header=False))

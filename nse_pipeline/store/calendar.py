@@ -11,7 +11,7 @@ from nse_pipeline.domain.coverage import Coverage, Window
 from nse_pipeline.domain.days import DAY, india_day
 from nse_pipeline.domain.identity import Directory
 from nse_pipeline.domain.records import NO_SUCH_FILE, Parsed
-from nse_pipeline.store import ledger, rows
+from nse_pipeline.store import bulk, ledger, rows
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.schema import bars, sessions, sightings, windows
 
@@ -28,7 +28,9 @@ def coverage(connection: Connection, directory: Directory, known: int | None = N
         for _, day, asked_at, refusal in ledger.market_requests(connection, refused=True)
         if refusal in NO_SUCH_FILE and india_day(asked_at) > day
     ]
-    received = rows.select(connection, windows, Window, known=known)
+    symbols = {span.symbol for instrument in directory.instruments for span in instrument.spans}
+    named = bulk.among(connection, windows.c.symbol, symbols)
+    received = rows.select(connection, windows, Window, named, known=known)
     return Coverage(calendar(connection, known), directory, received, absent)
 
 
@@ -40,19 +42,26 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     if not touched:
         return
     stored = calendar(connection).sessions
+    after_batch, first_seen = dict(stored), dict[date, int]()
     for parsed in batch:
-        column = "delivery_rows" if parsed.load.layout == "full" else "price_rows"
+        size = "delivery_rows" if parsed.load.layout == "full" else "price_rows"
         for day, count in parsed.sessions.items():
-            if day not in stored:
-                stored[day] = Session(day, 0, 0, None)
-                rows.insert(connection, sessions, [stored[day]], parsed.load.id)
-            most = sessions.update().where(sessions.c.day == day, sessions.c[column] < count)
-            connection.execute(most.values({column: count}))
-    for before, after in pairwise(sorted(stored)):
-        if before in touched or after in touched:
-            linked = after - before == DAY or _linked(connection, before, after)
-            update = sessions.update().where(sessions.c.day == after)
-            connection.execute(update.values(follows=before if linked else None))
+            first_seen.setdefault(day, parsed.load.id)
+            session = after_batch.get(day) or Session(day, 0, 0, None)
+            after_batch[day] = session._replace(**{size: max(count, getattr(session, size))})
+    for before, day in pairwise(sorted(after_batch)):
+        if before in touched or day in touched:
+            linked = day - before == DAY or _linked(connection, before, day)
+            after_batch[day] = after_batch[day]._replace(follows=before if linked else None)
+    new = [
+        {**s._asdict(), "load_id": first_seen[d]} for d, s in after_batch.items() if d not in stored
+    ]
+    if new:
+        connection.execute(sessions.insert(), new)
+    for day, session in stored.items():
+        if after_batch[day] != session:
+            update = sessions.update().where(sessions.c.day == day)
+            connection.execute(update.values(after_batch[day]._asdict()))
 
 
 def _linked(connection: Connection, before: date, after: date) -> bool:
@@ -66,6 +75,7 @@ def _linked(connection: Connection, before: date, after: date) -> bool:
         .scalar_subquery()
         for price, day in ((bars.c.close, before), (bars.c.prev_close, after))
     )
-    pairs = connection.execute(sa.select(*prices).select_from(sample)).all()
-    links = [close == previous for close, previous in pairs if close and previous]
-    return sum(links) > LINKED_SHARE * len(links)
+    # Averaged in SQL, where a missing price leaves its row out.
+    linked = sa.cast(next(prices) == next(prices), sa.Integer)
+    share = connection.scalar(sa.select(sa.func.avg(linked)).select_from(sample))
+    return share is not None and share > LINKED_SHARE

@@ -155,8 +155,8 @@ sightings = _table(
     symbol=Symbol,
     isin=sa.Text,
     sme=sa.Boolean,
-    first=sa.Date,
-    last=sa.Date,
+    first=Day,
+    last=Day,
     shared=sa.Boolean,
     load_id=sa.Integer,
 )

@@ -34,7 +34,8 @@ def free_port():
 class PostgresServer:
     """A context manager. Between `stop` and `start` it keeps its port and its data."""
 
-    def __init__(self):
+    def __init__(self, durable=False):
+        self._durable = durable
         self.password = secrets.token_hex(12)
         self._binaries = find_binaries()
         self._process = None
@@ -75,7 +76,7 @@ class PostgresServer:
             f"--port={self.port}",
             "--listen_addresses=127.0.0.1",
             "--unix_socket_directories=",
-            "--fsync=off",
+            f"--fsync={'on' if self._durable else 'off'}",
         ]
         self._process = self._spawn("postgres", *options)
         deadline = time.monotonic() + 60

@@ -113,7 +113,7 @@ def upgrade() -> None:
         ("symbol", SYMBOL),
         ("isin", sa.Text),
         ("sme", sa.Boolean),
-        ("first last", sa.Date),
+        ("first last", DAY),
         ("shared", sa.Boolean),
         ("load_id", sa.Integer),
     )
