@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test test-team test-install lint bench
+
+demo: .venv/product
+	$(BIN)/nse-pipeline demo
+
+test: .venv/tools
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-team: .venv/tools
+	$(BIN)/python -m pytest -m team
+
+test-install: .venv/tools
+	$(BIN)/python -m pytest -m install
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make bench FILES=folder/of/udiff/zips
+bench: .venv/tools
+	$(BIN)/python benchmarks/run.py $(FILES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[team,test,lint]"
+	touch $@ .venv/product
