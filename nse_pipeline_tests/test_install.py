@@ -1,0 +1,68 @@
+"""The package works once installed, away from the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from uv import find_uv_bin
+
+from nse_pipeline.domain.days import today
+from nse_pipeline.standin import demo_market
+from nse_pipeline.standin.demo import SPLIT
+from nse_pipeline_tests.support.postgres import free_port
+
+pytestmark = pytest.mark.install
+ROOT = Path(__file__).parents[1]
+
+
+def call(*command):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(params=["wheel", "git"])
+def program(request, tmp_path, monkeypatch):
+    """The wheel takes the newest versions allowed, and the git URL the pinned ones."""
+    uv, python = find_uv_bin(), sys.executable
+    if request.param == "wheel":
+        python = os.environ.get("NSE_TEST_PYTHON") or python
+        call(uv, "build", "--out-dir", tmp_path / "dist", ROOT)
+        source = list((tmp_path / "dist").glob("*.whl"))
+    else:
+        source = [f"git+{ROOT.as_uri()}", "--constraint", ROOT / "constraints.txt"]
+    call(uv, "venv", "--python", python, "venv")
+    call(uv, "pip", "install", "--python", "venv", *source)
+    for name in ("TMPDIR", "TEMP"):
+        monkeypatch.setenv(name, str(tmp_path))  # where the demo keeps its home
+    return tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin") / "nse-pipeline"
+
+
+def test_an_install_runs_the_demo_a_fetch_the_report_and_the_ui(program, standin, monkeypatch):
+    standin.market = demo_market(today())
+
+    assert "version" in call(program, "--version")
+    assert "report.html" in call(program, "demo")
+    assert json.loads(call(program, "fetch", SPLIT, "--json"))["inserted"] > 15
+    call(program, "check", "--html", "report.html")
+    assert "<html" in Path("report.html").read_text(encoding="utf-8")
+
+    port = free_port()
+    command = [program, "ui", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as ui:
+        try:
+            assert any("The UI is at" in line for line in ui.stdout)
+            query = {"query": "{ assetNodes { assetKey { path } } }"}
+            reply = httpx.post(f"http://127.0.0.1:{port}/graphql", json=query, timeout=60)
+            assert "instrument_bars" in reply.text
+        finally:
+            ui.terminate()
+
+    monkeypatch.setenv("_NSE_PIPELINE_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", "nse-pipeline reb")
+    monkeypatch.setenv("COMP_CWORD", "1")
+    assert "rebuild" in call(program)
