@@ -51,9 +51,9 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     keys = _same_day_groups(symbols, np.maximum(days, 0))
     rows = _Rows(table, symbols, days)
 
-    unnamed = cells.is_blank(table.cells["series"])
+    unnamed = ~np.asarray(pc.ascii_is_alnum(table.cells["series"]))
     rows.open &= ((series != NULL) | unnamed) & ~cells.matches(symbols, r"-RE\d*$")
-    rows.reject(unnamed, "MALFORMED_ROW", lambda _: "no series")
+    rows.reject(unnamed, "MALFORMED_ROW", rows.cell("series", "is not a series"))
     rows.open &= ~_outranked(keys, series, rows.open & (days > 0))
     rows.reject(days < 0, INVALID, rows.cell("date", "is not a date"))
     if load.symbols:
@@ -182,7 +182,7 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
             units[(units > 0) & (units % UNITS_PER_RUPEE != 0)] = cells.UNREADABLE
             units[units > 0] //= UNITS_PER_RUPEE
         if capture.imported and name not in PRICES and (units == cells.UNREADABLE).any():
-            shortened = cells.matches(texts[name], r"^\d(\.\d+)?[eE]\+\d+$")
+            shortened = cells.matches(texts[name], r"^\d(\.\d+)?[eE]\+?\d+$")
             units[shortened] = NULL
             cut += shortened
         rows.reject(units == cells.UNREADABLE, INVALID, rows.cell(name, "is no exact number"))

@@ -16,10 +16,11 @@ UNREADABLE, NEGATIVE = -2, -3  # beside NULL, what a cell is if it is not a stor
 
 # At most 14 whole digits: plain, in Western groups, or in Indian groups.
 _WHOLE = (
-    r"\d{1,14}|\d{1,3}(,\d{3}){1,3}|\d\d?(,\d{3}){4}|\d\d?(,\d\d){1,4},\d{3}|\d(,\d\d){5},\d{3}"
+    r"0{0,16}\d{1,14}|[1-9](\d{0,2}(,\d{3}){1,3}|\d?(,\d{3}){4}"
+    r"|\d?(,\d\d){1,4},\d{3}|(,\d\d){5},\d{3})"
 )
 _DECIMALS = rf"\.\d{{1,{PLACES}}}0{{0,12}}"
-_NUMBER = rf"^-?(({_WHOLE})({_DECIMALS})?|{_DECIMALS})$"
+_NUMBER = rf"^-?(({_WHOLE})({_DECIMALS}|\.)?|{_DECIMALS})$"
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
@@ -27,6 +28,7 @@ _NSE_DATE = re.compile(r"\d\d?-(\d\d|[a-z]{3})-\d{4}", re.ASCII)
 _DATE = re.compile(
     r"(?:[a-z]{3,9},? (?=\w+ \w+,? \d{4}))?"  # a weekday
     r"(?:(\d{4})(\d\d)(\d\d)|(\d{1,4}|[a-z]+)[-/. ]+(\d\d?|[a-z]+)[-/., ]+(\d{1,4}))"
+    r"(?!.(?:18:30|(?:18|19|2\d):.*z))"  # in UTC, that is India's next day
     r"(?:[ t]\d\d?:\d\d(?::\d\d(?:\.0+)?)?(?: ?[ap]m)?(?:z|\+05:?30)?)?",
     re.ASCII,
 )
@@ -88,7 +90,7 @@ def with_decimal_points(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
 def read_symbols(column: pa.Array) -> pa.Array:
     """Upper case. Blank if the cell cannot be a symbol."""
     symbols = pc.replace_substring(pc.ascii_upper(column), "&AMP;", "&")
-    usable = np.asarray(pc.utf8_is_printable(symbols)) & (
+    usable = np.asarray(pc.ascii_is_printable(symbols)) & (
         np.asarray(pc.binary_length(symbols)) < 65
     )
     return symbols if usable.all() else pc.if_else(usable, symbols, "")

@@ -9,6 +9,7 @@ ZIP_MEMBERS = 2_000
 LINE_BYTES = 10_000
 LINES = 1_000_000
 COLUMNS = 200
+WORKBOOK_CELLS = 1_000_000  # up to the last row and column in use
 BAD_ROWS = 50_000
 
 

@@ -19,6 +19,7 @@ from nse_pipeline.formats.layouts import ACTIONS, BARS, RENAMES, RENAMES_HEADER,
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50
+_LAST_FIELD = re.compile(r",( -| \d+\.\d\d|IN\w{10})$")  # of a full or a legacy bhavcopy
 _RENAME_ROW = re.compile(r".*\n(\d*[a-z][\w&-]*\n){2}\w+[-/. ]\w+[-/., ]+\d+( .*)?")
 
 
@@ -66,7 +67,9 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
         fields = [*fields, *[None] * len(first)][: len(first)]
 
     cells, bad, rows = _read_rows(text[starts[skipped] :], fields, separator)
-    if layout in BARS and (rows + len(bad) != count - skipped or line(count).count('"') % 2):
+    # Only free text may run over a line's end, and then its quotation marks pair up.
+    runs_over = rows + len(bad) != count - skipped or line(count).count('"') % 2
+    if runs_over and (layout in BARS or text.count(b'"', starts[skipped]) % 2):
         raise ContentError(
             "MALFORMED_CSV", "A quotation mark is never closed. The file is cut off or damaged."
         )
@@ -84,8 +87,8 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     lines = lines[filled]
     cut_off = bool(malformed) and malformed[-1].line > lines.max(initial=0)
     if not text.endswith(b"\n") and count - skipped > 1:
-        # A cut inside the full bhavcopy's last field leaves the count of fields whole.
-        whole = [re.search(r", (-|\d+\.\d\d)$", line(number)) for number in (count - 1, count)]
+        # A cut inside the last field leaves the count of fields whole.
+        whole = [_LAST_FIELD.search(line(number)) for number in (count - 1, count)]
         cut_off |= bool(whole[0] and not whole[1])
     return Table(layout, cells, lines, malformed, separator, cut_off)
 
@@ -197,6 +200,7 @@ def _read_json(text: bytes, layouts: Sequence[Layout]) -> Table:
                 raise ValueError
             for field, column in cells.items():
                 column.append((found.get(field) or "").replace("\0", "").strip())
+                limits.require(len(column[-1]), limits.LINE_BYTES, "bytes in a line")
         columns = {field: pa.array(column, pa.string()) for field, column in cells.items()}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise ContentError(

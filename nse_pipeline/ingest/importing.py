@@ -1,6 +1,8 @@
 """Import: NSE's files as the user brings them, or another home's archive. No network."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +10,7 @@ from typing import Any, Literal
 from nse_pipeline.archive.archive import Archive, archive_in
 from nse_pipeline.domain.days import DateLike, as_range
 from nse_pipeline.domain.identity import clean_name
-from nse_pipeline.domain.records import Capture
+from nse_pipeline.domain.records import NO_SUCH_FILE
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.formats.containers import bundled_files
@@ -50,43 +52,49 @@ def import_files(
     summary = Summary()
     given = [paths] if isinstance(paths, str | PathLike) else list(paths)
     sources = [found for path in given for found in _sources(Path(path).expanduser(), summary)]
-    # Files with no symbol column go last, to be tested against all the others.
-    sources.sort(key=lambda found: isinstance(found, Path) and "quote" in found.name.lower())
+    sources.sort(key=lambda found: isinstance(found, Path) and _goes_last(found.name))
 
     with Home(settings) as home, Loader(home) as loader:
         loader.resume()
         for done, source in enumerate(sources):
             if isinstance(source, Archive):
                 progress(done, len(sources), source.location)
-                for capture in _copied(home, source, summary):
-                    loader.add(capture)
-                continue
-            progress(done, len(sources), source.name)
-            try:
-                for capture in _archived(home, source, stated):
-                    load = loader.add(capture).load
-                    if load.failure_reason:
-                        name = str(source) + capture.source.removeprefix(_printable(source.name))
-                        summary.failures.append(Failure(name, load.failure_reason, load.message))
-            except ContentError as error:
-                summary.failures.append(Failure(str(source), error.reason, error.message))
+                _copy_archive(loader, source, summary)
+            else:
+                progress(done, len(sources), source.name)
+                _import_file(loader, source, stated, summary)
     summary.count(loader.loads)
     if summary.failures and not summary.files:
         summary.status = "FAILED"
     return summary
 
 
-def _sources(path: Path, summary: Summary) -> list[Path | Archive]:
+def _goes_last(name: str) -> bool:
+    """Files with no symbol column go last, to be tested against all the others."""
+    return "quote" in name.lower()
+
+
+@contextmanager
+def _reported(subject: object, summary: Summary) -> Iterator[None]:
+    """Names a bad file or folder, and lets the import go on."""
     try:
-        if not path.is_dir():
-            return [path]
-        found = list(_walk(path, summary))
+        yield
+    except ContentError as error:
+        summary.failures.append(Failure(str(subject), error.reason, error.message))
     except OSError as error:
-        summary.failures.append(Failure(str(path), "UNREADABLE_FILE", _unreadable(error)))
-        return []
-    if not found:
-        message = f"The folder holds no {', '.join(SUFFIXES)} file. Check the path."
-        summary.failures.append(Failure(str(path), "UNREADABLE_FILE", message))
+        message = f"It cannot be read: {error.strerror}. Check the path and its permissions."
+        summary.failures.append(Failure(str(subject), "UNREADABLE_FILE", message))
+
+
+def _sources(path: Path, summary: Summary) -> list[Path | Archive]:
+    found: list[Path | Archive] = []
+    with _reported(path, summary):
+        found += _walk(path, summary) if path.is_dir() else [path]
+        if not found:
+            raise ContentError(
+                "UNREADABLE_FILE",
+                f"The folder holds no {', '.join(SUFFIXES)} file. Check the path.",
+            )
     return found
 
 
@@ -98,47 +106,66 @@ def _walk(folder: Path, summary: Summary) -> Iterator[Path | Archive]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "~$")):
             continue
-        if path.is_dir() and not path.is_symlink():
-            yield from _walk(path, summary)
-        elif path.suffix.lower() in SUFFIXES:
-            yield path
-        else:
-            skipped.append(path.name)
+        with _reported(path, summary):
+            if path.is_dir() and not path.is_symlink():
+                yield from _walk(path, summary)
+            elif path.suffix.lower() in SUFFIXES:
+                yield path
+            else:
+                skipped.append(path.name)
     if skipped:
         summary.notes.append(f"{folder}: skipped {len(skipped)} by suffix, such as {skipped[0]}.")
 
 
-def _archived(home: Home, path: Path, stated: dict[str, Any]) -> Iterator[Capture]:
-    try:
+def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Summary) -> None:
+    files: list[tuple[str, Callable[[], bytes]]] = []
+    with _reported(path, summary):
         limits.require(path.stat().st_size, limits.FILE_BYTES, "bytes")
         if not path.is_file():
             raise ContentError("UNREADABLE_FILE", "It is not a regular file. Check the path.")
         data = path.read_bytes()
-    except OSError as error:
-        raise ContentError("UNREADABLE_FILE", _unreadable(error)) from None
-    for member, content in bundled_files(data) or [("", data)]:
-        name = _printable(f"{path.name}/{member}".rstrip("/"))
-        yield home.archive.keep(content, "file", name, **stated)
+        files = bundled_files(data) or [("", lambda: data)]
+    for member, read in sorted(files, key=lambda file: _goes_last(file[0])):
+        inside = _printable(member and f"/{member}")
+        with _reported(f"{path}{inside}", summary):
+            kept = loader.home.archive.keep(
+                read(), "file", _printable(path.name) + inside, **stated
+            )
+            load = loader.add(kept).load
+            if load.failure_reason:
+                raise ContentError(load.failure_reason, load.message)
 
 
-def _copied(home: Home, other: Archive, summary: Summary) -> Iterator[Capture]:
-    """The other archive's captures that are new here, each with its own record."""
-    with home.database.read() as connection:
+def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
+    """Loads the other archive's captures that are new here, each with its own record."""
+    with loader.home.database.read() as connection:
         known = ledger.capture_ids(connection)
+    captures = []
     for capture_id in other.capture_ids():
-        if capture_id not in known:
-            try:
-                capture = other.capture(capture_id)
+        with _reported(capture_id, summary), _as_bad_file():
+            captures += [] if capture_id in known else [other.capture(capture_id)]
+    refusals = Counter[str]()
+    # Symbol changes can be fetched just after the reply whose rows they explain.
+    for capture in sorted(captures, key=lambda capture: capture.kind != "renames"):
+        with _reported(capture.id, summary):
+            with _as_bad_file():
                 data = other.body(capture)
-            except StorageError as error:
-                summary.failures.append(Failure(capture_id, error.reason, error.message))
-            else:
-                yield home.archive.add(capture, data)
+            load = loader.add(loader.home.archive.add(capture, data)).load
+            if load.failure_reason and load.failure_reason not in NO_SUCH_FILE:
+                refusals[load.failure_reason] += 1
+    if refusals:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(refusals.items()))
+        summary.notes.append(f"{other.location}: copied, but refused as bars or lists: {reasons}.")
+
+
+@contextmanager
+def _as_bad_file() -> Iterator[None]:
+    """A fault in the other archive is no fault of this home's storage."""
+    try:
+        yield
+    except StorageError as error:
+        raise ContentError(error.reason, error.message) from None
 
 
 def _printable(name: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in name[:500])
-
-
-def _unreadable(error: OSError) -> str:
-    return f"It cannot be read: {error.strerror}. Check the path and its permissions."
