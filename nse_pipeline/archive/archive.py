@@ -3,6 +3,8 @@
 blobs/SHA256         the bytes as they arrived
 captures/ID.json     one arrival of a blob
 outcomes/TIME.json   one commit: what became of each capture in it
+
+A record ends in the checksum of what comes before, since a rebuild has nothing else to test it by.
 """
 
 import re
@@ -21,8 +23,9 @@ from nse_pipeline.errors import StorageError, UsageError
 from nse_pipeline.settings import Settings
 
 T = TypeVar("T")
+_CHECKSUM = b',"checksum":'
 _CAPTURE = TypeAdapter(Capture)
-_OUTCOME = TypeAdapter(list[Load])
+_OUTCOME = TypeAdapter(dict[str, list[Load]])
 
 
 def open_archive(settings: Settings) -> "Archive":
@@ -49,6 +52,10 @@ def stamp(moment: datetime) -> str:
     return f"{moment:%Y%m%dT%H%M%S%fZ}"
 
 
+def _sealed(record: bytes) -> bytes:
+    return b'%s%s"%s"}' % (record[:-1], _CHECKSUM, sha256(record).hexdigest().encode())
+
+
 class Archive:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
@@ -64,7 +71,7 @@ class Archive:
         # Comparing, not just looking, lets a new copy of the bytes mend a damaged blob.
         if self._objects.get(f"blobs/{capture.sha256}") != data:
             self._objects.put(f"blobs/{capture.sha256}", data)
-        self._objects.put(f"captures/{capture.id}.json", _CAPTURE.dump_json(capture, indent=1))
+        self._objects.put(f"captures/{capture.id}.json", _sealed(_CAPTURE.dump_json(capture)))
         return capture
 
     def body(self, capture: Capture) -> bytes:
@@ -77,7 +84,7 @@ class Archive:
 
     def capture(self, capture_id: str) -> Capture:
         capture = self._record(f"captures/{capture_id}.json", _CAPTURE)
-        if capture.id != capture_id or capture.retrieved_at.tzinfo is None:
+        if capture.id != capture_id:
             raise self._damaged(f"captures/{capture_id}.json has changed")
         return capture
 
@@ -89,10 +96,11 @@ class Archive:
         assert loads[0].stored_at
         key = f"outcomes/{stamp(loads[0].stored_at)}.json"
         if self._objects.get(key) is None:
-            self._objects.put(key, _OUTCOME.dump_json(loads, exclude_defaults=True))
+            record = _OUTCOME.dump_json({"loads": loads}, exclude_defaults=True)
+            self._objects.put(key, _sealed(record))
 
     def outcome(self, name: str) -> list[Load]:
-        return self._record(f"outcomes/{name}.json", _OUTCOME)
+        return self._record(f"outcomes/{name}.json", _OUTCOME)["loads"]
 
     def outcome_names(self) -> list[str]:
         """Oldest first."""
@@ -108,10 +116,16 @@ class Archive:
 
     def _record(self, key: str, adapter: TypeAdapter[T]) -> T:
         data = self._objects.get(key)
+        record = (data or b"").rpartition(_CHECKSUM)[0] + b"}"
+        if _sealed(record) != data:
+            raise self._damaged(f"{key} {'is missing' if data is None else 'has changed'}")
         try:
-            return adapter.validate_json(data or b"")
+            return adapter.validate_json(record)
         except ValidationError:
-            raise self._damaged(f"{key} {'is missing' if data is None else 'is damaged'}") from None
+            raise StorageError(
+                message=f"In the archive at {self.location}, {key} was written by a newer "
+                "release. Upgrade nse-pipeline."
+            ) from None
 
     def _damaged(self, fault: str) -> StorageError:
         return StorageError(

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +17,7 @@ from nse_pipeline.ingest.upsert import Loader, pending, record_last_outcome
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, compare, ledger
 from nse_pipeline.store.commit import write_batch
-from nse_pipeline.store.database import Connection, Database, sqlite_database
+from nse_pipeline.store.database import Connection, Database, damaged, sqlite_database
 
 
 @dataclass
@@ -42,22 +41,23 @@ def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> V
     """Re-hashes the archive, and proves that the database is what its captures parse to."""
     home, result = Home(settings), VerifyResult()
     try:
+        if home.database.is_corrupt():
+            raise damaged(home.database.location)
         # Listed before the snapshot, so that a load which ends meanwhile is no fault.
         outcomes, archived = home.archive.outcome_names(), home.archive.capture_ids()
         with home.database.read() as stored:
-            loads = ledger.loads_after(stored)
             result.captures, result.bars = len(archived), bars.count(stored)
-            commits = [list(same) for _, same in groupby(loads, lambda load: load.stored_at)]
-            result.problems = list(
-                dict.fromkeys(_archive_faults(home.archive, archived, outcomes, commits))
+            result.problems += _capture_faults(
+                home.archive, {*archived, *ledger.capture_ids(stored)}
             )
+            commits = _commits(home.archive, stored, outcomes)
             if not result.problems:
                 result.problems = _differences(home, stored, commits, progress)
         result.pending = pending(home)
     except StorageError as error:
         if error.reason == "PERSISTENCE_FAILED":
             raise
-        result.problems += [] if error.message in result.problems else [error.message]
+        result.problems.append(error.message)
     result.ok = not result.problems
     return result
 
@@ -93,10 +93,21 @@ def _refill(home: Home, database: Database, progress: Progress) -> None:
                 f"captures, such as {min(lacking)}, so nothing was rebuilt. Check "
                 "NSE_PIPELINE_ARCHIVE_URL, or restore the archive from a backup.",
             )
-        record_last_outcome(home, connection)
+        if _has_unrecorded_commit(home, connection):
+            record_last_outcome(home, connection)
         names = home.archive.outcome_names()
         compare.clear(connection)
         _replay(home.archive, connection, map(home.archive.outcome, names), len(names), progress)
+
+
+def _has_unrecorded_commit(home: Home, connection: Connection) -> bool:
+    """Whether a crash, and not an edit, explains why the newest commit has no outcome."""
+    try:
+        ledger.last_commit(connection)
+        names = sorted(map(stamp, ledger.commit_times(connection)))
+    except StorageError:
+        return False
+    return names[:-1] == home.archive.outcome_names()
 
 
 def _replay(
@@ -115,11 +126,11 @@ def _again(archive: Archive, load: Load) -> Parsed:
     """Parses a capture as it was parsed then. Only its outcome knows why the store refused it."""
     if load.layout == "probe":
         return Parsed(Load(load.capture, "probe"))
+    error = ContentError(load.failure_reason or "", load.message)
+    if load.failure_reason and not load.rows_parsed:
+        return refused(Load(load.capture, load.layout), error)
     parsed = read_contents(load.capture, archive.body(load.capture), lambda: load.symbols)
     if load.failure_reason:
-        error = ContentError(load.failure_reason, load.message)
-        if not load.rows_parsed:
-            return refused(Load(load.capture, load.layout), error)
         return refused(parsed.load, error, parsed)
     if parsed.load.failure_reason:
         raise StorageError(
@@ -130,44 +141,37 @@ def _again(archive: Archive, load: Load) -> Parsed:
     return parsed
 
 
-def _archive_faults(
-    archive: Archive, archived: list[str], outcomes: list[str], commits: list[list[Load]]
-) -> Iterator[str]:
-    recorded = {load.capture.id: load.capture for loads in commits for load in loads}
-    by_name = {stamp(loads[0].stored_at): loads for loads in commits if loads[0].stored_at}
-    for capture_id in sorted({*archived, *recorded}):
+def _capture_faults(archive: Archive, capture_ids: set[str]) -> Iterator[str]:
+    for capture_id in sorted(capture_ids):
         try:
-            capture = archive.capture(capture_id)
-            archive.body(capture)
-            if recorded.get(capture_id, capture) != capture:
-                yield f"The database and the archive describe capture {capture_id} differently."
+            archive.body(archive.capture(capture_id))
         except StorageError as error:
+            if error.reason == "PERSISTENCE_FAILED":
+                raise
             yield error.message
+
+
+def _commits(archive: Archive, stored: Connection, outcomes: list[str]) -> list[list[Load]]:
+    """The database's commits, as the archive tells them."""
+    names = sorted(map(stamp, ledger.commit_times(stored)))
+    if lacking := set(outcomes) - set(names):
+        raise StorageError(
+            "DATABASE_DAMAGED",
+            f"The database lacks {len(lacking)} of the archive's loads, such as that of "
+            f"{min(lacking)}. Run `nse-pipeline rebuild`.",
+        )
     # A crash can leave the newest commit without its outcome until the next write.
-    for name in sorted({*outcomes, *list(by_name)[:-1]}):
-        try:
-            outcome = archive.outcome(name)
-        except StorageError as error:
-            yield error.message
-            continue
-        if name in by_name and _account(outcome) != _account(by_name[name]):
-            yield f"The database and the archive describe the load of {name} differently."
-        elif any(load.capture.id not in recorded for load in outcome):
-            yield f"The database lacks the load of {name}. Run `nse-pipeline rebuild`."
-
-
-def _account(loads: list[Load]) -> list[object]:
-    return [(load.capture, load.failure_reason, load.symbols) for load in loads]
+    if names and names[-1] not in outcomes:
+        return [*map(archive.outcome, names[:-1]), ledger.last_commit(stored)]
+    return list(map(archive.outcome, names))
 
 
 def _differences(
     home: Home, stored: Connection, commits: list[list[Load]], progress: Progress
 ) -> list[str]:
-    if home.database.is_corrupt():
-        return ["SQLite's file is damaged. Run `nse-pipeline rebuild`."]
     with _scratch(home.settings.home) as scratch, scratch.write() as expected:
         _replay(home.archive, expected, commits, len(commits), progress)
-        found = list(compare.differences(stored, expected))
+        found = compare.differences(stored, expected)
     return [f"{fault} Run `nse-pipeline rebuild`." for fault in found]
 
 

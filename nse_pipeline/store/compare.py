@@ -7,7 +7,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from nse_pipeline.store import bulk, schema
-from nse_pipeline.store.database import Connection
+from nse_pipeline.store.database import Connection, typed_rows
 
 _SYMBOLS_AT_ONCE = 40
 _NAMED = 20
@@ -18,12 +18,15 @@ def clear(connection: Connection) -> None:
         connection.execute(table.delete())
 
 
-def differences(stored: Connection, expected: Connection) -> Iterator[str]:
+@typed_rows()
+def differences(stored: Connection, expected: Connection) -> list[str]:
     """Names the first few rows of each table that are not as expected."""
+    found: list[str] = []
     for table in schema.REBUILT:
         large = table in (schema.bars, schema.observations)
         rows = _bar_rows(stored, expected, table) if large else _rows(stored, expected, table)
-        yield from islice(_describe(table, rows), _NAMED)
+        found += islice(_describe(table, rows), _NAMED)
+    return found
 
 
 Rows = list[dict[str, object]]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -20,6 +21,7 @@ from nse_pipeline.store import schema
 Connection = sa.Connection
 _WRITE_LOCK, _REQUEST_LOCK = 0x4E5345_01, 0x4E5345_02  # PostgreSQL advisory locks
 _BUSY_SECONDS = 600
+_ALEMBIC = Lock()  # it keeps the running migration in a global
 
 
 def open_database(settings: Settings) -> "Database":
@@ -126,7 +128,9 @@ class Database:
 
     @contextmanager
     def _exclusive(self, connection: Connection) -> Iterator[None]:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else "BEGIN")
+        # At a stricter level, the snapshot would be taken before the wait for the lock.
+        begin = "BEGIN IMMEDIATE" if self.file else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        connection.exec_driver_sql(begin)
         if not self.file:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
         yield
@@ -152,9 +156,12 @@ class Database:
             )
         if self.file:
             # SQLite does not wait for another connection's change of journal.
-            with FileLock(f"{self.file}.lock"):
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        with self._exclusive(connection):
+            try:
+                with FileLock(f"{self.file}.lock"):
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            except OSError as error:
+                raise self._failure(error) from None
+        with self._exclusive(connection), _ALEMBIC:
             command.upgrade(settings, "head")
 
     def _failure(self, error: BaseException) -> StorageError:
@@ -176,6 +183,15 @@ def damaged(cause: str) -> StorageError:
     )
 
 
+@contextmanager
+def typed_rows() -> Iterator[None]:
+    """SQLite lets an edit leave any value in any column, which shows only when it is read."""
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError):
+        raise damaged("a row holds a value of the wrong type") from None
+
+
 @lru_cache(maxsize=8)
 def _engine(url: sa.URL) -> sa.Engine:
     # No pool: a connection never outlives a restart of the server or a swap of the file.
@@ -185,7 +201,8 @@ def _engine(url: sa.URL) -> sa.Engine:
         return sa.create_engine(url, creator=lambda: _sqlite(Path(url.database or "")), **options)
     patience = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 120_000}
     unset = {name: value for name, value in patience.items() if name not in url.query}
-    return sa.create_engine(url, connect_args=unset, **options)
+    # A server set up with no locale would otherwise send its text as bytes.
+    return sa.create_engine(url, connect_args=unset | {"client_encoding": "utf8"}, **options)
 
 
 def _sqlite(file: Path) -> sqlite3.Connection:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from nse_pipeline.domain.identity import SymbolSpan
 from nse_pipeline.domain.records import Capture, CaptureKind, Load, Rejection
 from nse_pipeline.store import rows
-from nse_pipeline.store.database import Connection
+from nse_pipeline.store.database import Connection, typed_rows
 from nse_pipeline.store.schema import captures, loads, rejections
 
 _PLAIN = [column for column in loads.c if column.name not in ("capture_id", "symbols")]
@@ -29,6 +29,7 @@ def record(connection: Connection, stored: Sequence[Load]) -> None:
     connection.execute(loads.insert(), values)
 
 
+@typed_rows()
 def _loads(connection: Connection, *where: Any, latest: int | None = None) -> list[Load]:
     query = sa.select(*captures.c, *_PLAIN, loads.c.symbols)
     query = query.join_from(loads, captures, loads.c.capture_id == captures.c.id).where(*where)
@@ -102,6 +103,7 @@ def capture_ids(connection: Connection) -> set[str]:
     return set(connection.scalars(sa.select(captures.c.id)))
 
 
+@typed_rows()
 def commit_times(connection: Connection) -> set[datetime]:
     return set(connection.scalars(sa.select(loads.c.stored_at).distinct()))
 
