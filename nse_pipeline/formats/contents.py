@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from nse_pipeline.domain.identity import SymbolSpan
 from nse_pipeline.domain.records import Capture, CaptureKind, Load, Parsed
 from nse_pipeline.errors import ContentError
-from nse_pipeline.formats import layouts, reference
+from nse_pipeline.formats import layouts, limits, reference
 from nse_pipeline.formats.bars import read_bars
 from nse_pipeline.formats.containers import text_of
 from nse_pipeline.formats.table import Table, read_table
@@ -50,6 +50,8 @@ def read_contents(
         load.layout = table.layout.name
         if capture.kind == "history" or table.layout is layouts.QUOTE:
             load.symbols = symbols()
+        if table.layout not in layouts.BARS:
+            limits.require(len(table.lines), limits.LIST_ROWS, "rows in a list")
         parsed.rejections = list(table.malformed)
         _READERS[load.layout](table, parsed)
     except ContentError as error:
@@ -62,6 +64,7 @@ def read_contents(
     load.rejection_reasons = dict(Counter(rejection.reason for rejection in parsed.rejections))
     # A share or a range can have nothing to report. A market or a list cannot.
     may_be_empty = load.layout in ("history", "quote", "actions", "own_actions", "renames")
+    may_be_empty |= (capture.kind, capture.subject) == ("listing", "sme")  # a board can be bare
     if not load.rows_accepted and (parsed.rejections or not may_be_empty):
         first = "".join(f" Line {row.line}: {row.detail}." for row in parsed.rejections[:1])
         message = f"None of its {load.rows_parsed} rows is usable.{first} Check the source."
