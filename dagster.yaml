@@ -12,6 +12,7 @@ compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 python_logs:
+  python_log_level: INFO
   managed_python_loggers: [nse_pipeline]
 retention:
   sensor:

@@ -28,8 +28,9 @@ def serve_ui(settings: "Settings", port: int) -> None:
     from nse_pipeline.orchestration.server import serve
 
     def announce(url: str) -> None:
-        say(f"The UI is at {url}. Ctrl-C stops it.")
-        say("To load a share: Jobs > populate_daily_bars > Materialize all, and add its symbol.")
+        say(f"The UI is at {url} (Ctrl-C stops it).")
+        say("To load a share, click Materialize all here, and add its symbol as a partition:")
+        say(f"{url}/locations/nse_pipeline.definitions/jobs/populate_daily_bars")
 
     say(f"Starting Dagster on {settings.home} ...", err=True)
     serve(settings, port, announce)

@@ -31,6 +31,14 @@ def specs(asset: str, partitions: dg.PartitionsDefinition[str]) -> list[dg.Asset
     ]
 
 
+def results(
+    instance: dg.DagsterInstance, asset: str, findings: Findings
+) -> Iterator[dg.AssetCheckEvaluation | dg.Output[None]]:
+    """What a step yields. An AssetCheckResult would do, but over a range it names no partition."""
+    yield from evaluations(instance, asset, findings)
+    yield from (dg.Output(None, f"{asset}_{name}") for name in (*_NAMED[asset], _OTHERS))
+
+
 def evaluations(
     instance: dg.DagsterInstance, asset: str, findings: Findings
 ) -> Iterator[dg.AssetCheckEvaluation]:

@@ -29,8 +29,9 @@ _CHECKS = checks.specs("instrument_bars", by_instrument)
 
 
 class Request(dg.Config):
-    start: str | None = Field(None, description="The first day, YYYY-MM-DD. Blank: 30 days back.")
-    end: str | None = Field(None, description="The last day, YYYY-MM-DD. Blank: today in India.")
+    # Blank defaults, unlike None, are written out in the launchpad.
+    start: str | None = Field("", description="The first day, YYYY-MM-DD. Blank: 30 days back.")
+    end: str | None = Field("", description="The last day, YYYY-MM-DD. Blank: today in India.")
     series: str = Field("ALL", description="One series, such as EQ, or ALL.")
 
     def window(self, settings: Settings) -> Span:
@@ -85,7 +86,7 @@ def parse_op(context: dg.OpExecutionContext, reference: Any) -> dict[str, Any]:
     name="upsert",
     description="Stores the bars in one transaction, and checks them.",
     out={"result": dg.Out(dg.Nothing)}
-    | {spec.get_python_identifier(): dg.Out(dg.Nothing, is_required=False) for spec in _CHECKS},
+    | {spec.get_python_identifier(): dg.Out(dg.Nothing) for spec in _CHECKS},
 )
 def upsert_op(context: dg.OpExecutionContext, reference: dict[str, Any]) -> Iterator[Any]:
     with working(context) as home:
@@ -99,7 +100,7 @@ def upsert_op(context: dg.OpExecutionContext, reference: dict[str, Any]) -> Iter
         checks.tell_errors(home.settings, context.run_id, symbol, findings)
     context.log.info(shown["message"])
     yield dg.Output(None, metadata=shown)
-    yield from checks.evaluations(context.instance, "instrument_bars", findings)
+    yield from checks.results(context.instance, "instrument_bars", findings)
 
 
 def review(home: Home, load: Load, symbol: str) -> tuple[metadata.Metadata, list[Finding]]:
@@ -111,13 +112,13 @@ def review(home: Home, load: Load, symbol: str) -> tuple[metadata.Metadata, list
     return metadata.of_window(load, symbol, own, home.settings), own
 
 
-@dg.graph_asset(partitions_def=by_instrument, config=_refuse_bad_request, group_name="instrument")
+@dg.graph_asset(partitions_def=by_instrument, config=_refuse_bad_request)
 def instrument_csv() -> Any:
     """NSE's reply for one instrument, archived as proof. A click takes the last 30 days."""
     return capture_op(resolve_op())
 
 
-@dg.graph_asset(partitions_def=by_instrument, check_specs=_CHECKS, group_name="instrument")
+@dg.graph_asset(partitions_def=by_instrument, check_specs=_CHECKS)
 def instrument_bars(instrument_csv: Any) -> Any:
     """Exact, checked bars from the instrument's latest reply. Needs no network."""
     return upsert_op(parse_op(instrument_csv))._asdict()

@@ -14,12 +14,12 @@ load_market = dg.define_asset_job(
 )
 sync_watchlist = dg.define_asset_job(
     "sync_watchlist",
-    ["watchlist_bars", "quality_report"],
+    ["watchlist_bars"],
     description="Brings the watchlist up to date.",
 )
 nightly_upkeep = dg.define_asset_job(
     "nightly_upkeep",
-    ["listed_shares", "symbol_changes", "corporate_actions", "open_gaps", "quality_report"],
+    ["listed_shares", "symbol_changes", "corporate_actions", "open_gaps"],
     description="Refreshes the lists and corporate actions, and retries missing sessions.",
 )
 write_report = dg.define_asset_job(

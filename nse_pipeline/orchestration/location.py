@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from nse_pipeline.orchestration import automation, instrument, jobs, market, upkeep
+from nse_pipeline.orchestration import automation, instrument, jobs, market, report, upkeep
 from nse_pipeline.orchestration.references import References
 from nse_pipeline.settings import Settings
 
@@ -14,7 +14,7 @@ def definitions() -> dg.Definitions:
         from nse_pipeline.orchestration.celery_executor import on_workers as executor
 
     return dg.Definitions(
-        assets=dg.load_assets_from_modules([instrument, market, upkeep]),
+        assets=dg.load_assets_from_modules([instrument, market, report, upkeep]),
         jobs=[
             jobs.populate_daily_bars,
             jobs.load_market,

@@ -16,10 +16,8 @@ from nse_pipeline.orchestration.partitions import by_day, in_ranges
 from nse_pipeline.orchestration.steps import working
 from nse_pipeline.sources.webhook import notify
 
-_CHECKS = checks.specs("market_bars", by_day)
 
-
-@dg.asset(partitions_def=by_day, backfill_policy=in_ranges, group_name="market")
+@dg.asset(partitions_def=by_day, backfill_policy=in_ranges)
 def market_files(context: dg.AssetExecutionContext) -> None:
     """NSE's daily files of prices and delivery, archived. Asks only for what a day lacks."""
     days = _days(context)
@@ -44,8 +42,7 @@ def market_files(context: dg.AssetExecutionContext) -> None:
     partitions_def=by_day,
     backfill_policy=in_ranges,
     deps=[market_files],
-    check_specs=_CHECKS,
-    group_name="market",
+    check_specs=checks.specs("market_bars", by_day),
 )
 def market_bars(context: dg.AssetExecutionContext) -> Iterator[Any]:
     """Every share's exact, checked bar of the day, from the archived files. Needs no network."""
@@ -61,9 +58,7 @@ def market_bars(context: dg.AssetExecutionContext) -> Iterator[Any]:
     for day, shown in described.items():
         context.add_asset_metadata(shown, partition_key=str(day))
     yield dg.MaterializeResult()
-    yield from checks.evaluations(context.instance, "market_bars", findings)
-    # An AssetCheckResult would yield these, but in a run over a range it names no day.
-    yield from (dg.Output(None, spec.get_python_identifier()) for spec in _CHECKS)
+    yield from checks.results(context.instance, "market_bars", findings)
 
 
 def _days(context: dg.AssetExecutionContext) -> list[date]:

@@ -1,4 +1,4 @@
-"""The assets with no partitions: lists, corporate actions, the watchlist, gaps and the report."""
+"""The assets with no partitions: lists, corporate actions, the watchlist and open gaps."""
 
 from collections.abc import Sequence
 
@@ -15,17 +15,15 @@ from nse_pipeline.ingest.sync import sync
 from nse_pipeline.ingest.upsert import Loader
 from nse_pipeline.orchestration import checks, metadata
 from nse_pipeline.orchestration.partitions import INSTRUMENTS
+from nse_pipeline.orchestration.report import report_after
 from nse_pipeline.orchestration.steps import working
 from nse_pipeline.quality.checks import check
-from nse_pipeline.quality.report import write_report
 from nse_pipeline.sources.webhook import notify
-from nse_pipeline.store import ledger
 
-_REPORT_DAYS = 92
 _GAPS_A_NIGHT = 20
 
 
-@dg.asset(group_name="reference")
+@dg.asset
 def listed_shares(context: dg.AssetExecutionContext) -> None:
     """Today's main-board and SME shares. Each is then offered as an instrument partition."""
     with working(context, asks_nse=True) as home:
@@ -36,7 +34,7 @@ def listed_shares(context: dg.AssetExecutionContext) -> None:
             context.add_asset_metadata({f"{board}_shares": len(symbols)})
 
 
-@dg.asset(group_name="reference")
+@dg.asset
 def symbol_changes(context: dg.AssetExecutionContext) -> None:
     """NSE's list of renames, which joins a share's history across its symbols."""
     with working(context, asks_nse=True) as home:
@@ -44,7 +42,7 @@ def symbol_changes(context: dg.AssetExecutionContext) -> None:
         context.add_asset_metadata({"renames": len(renames)})
 
 
-@dg.asset(group_name="reference", deps=["market_bars"])
+@dg.asset(deps=["market_bars"])
 def corporate_actions(context: dg.AssetExecutionContext) -> None:
     """Splits, bonuses, rights and dividends for all stored days. Adjusted prices need them."""
     with working(context, asks_nse=True) as home:
@@ -54,7 +52,7 @@ def corporate_actions(context: dg.AssetExecutionContext) -> None:
         context.add_asset_metadata({"replies": len(loads), "actions": rows})
 
 
-@dg.asset(group_name="upkeep")
+@dg.asset
 def watchlist_bars(context: dg.AssetExecutionContext) -> None:
     """Brings the instruments in `NSE_PIPELINE_WATCHLIST` up to date, with their actions."""
     with working(context, asks_nse=True) as home:
@@ -64,13 +62,14 @@ def watchlist_bars(context: dg.AssetExecutionContext) -> None:
         result = sync(settings.watchlist, settings=settings)
         _raise_first(result.failures)
         context.add_asset_metadata(metadata.of_summary(result))
+        report_after(context, home)
         found = check(settings.watchlist, today() - 7 * DAY, settings=settings).findings
         if not checks.tell_errors(settings, run_id, "The watchlist", {"": found}):
             text = f"The watchlist is up to date: {result.inserted} new bars."
             notify(settings, "success", text, run_id=run_id, last_session=result.last_trading_date)
 
 
-@dg.asset(group_name="upkeep")
+@dg.asset
 def open_gaps(context: dg.AssetExecutionContext) -> None:
     """Asks again for the market's missing sessions. A longer hole needs a backfill."""
     with working(context, asks_nse=True) as home:
@@ -83,29 +82,7 @@ def open_gaps(context: dg.AssetExecutionContext) -> None:
         summary.count(loader.loads)
         left = len(market_plan(home).calendar.gaps())
         context.add_asset_metadata({"gaps_left": left, **metadata.of_summary(summary)})
-
-
-@dg.asset(group_name="upkeep", deps=["market_bars", "instrument_bars", watchlist_bars, open_gaps])
-def quality_report(context: dg.AssetExecutionContext) -> None:
-    """`report.html` in the home: the verdict on the newest three months of stored bars."""
-    with working(context) as home:
-        with home.database.read() as connection:
-            last_load = ledger.last_load_id(connection)
-        ends = [found.traded[1] for found in home.directory().instruments if found.traded]
-        start = max(ends, default=today()) - _REPORT_DAYS * DAY
-        result = check(None, start, settings=home.settings)
-        path = home.settings.home / "report.html"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_report(result, path, home.settings)
-        context.add_asset_metadata(
-            {
-                "verdict": "passed" if result.passed else "failed",
-                "path": dg.MetadataValue.path(path),
-                "bars": result.bars,
-                "last_load": last_load,
-                "findings": metadata.findings_table(result.findings),
-            }
-        )
+        report_after(context, home)
 
 
 def _raise_first(failures: Sequence[Failure]) -> None:

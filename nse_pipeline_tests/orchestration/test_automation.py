@@ -1,0 +1,134 @@
+import dagster as dg
+import pytest
+
+import nse_pipeline as nse
+from nse_pipeline.domain.days import DAY, now
+from nse_pipeline.ingest.home import Home
+from nse_pipeline.orchestration.partitions import RANGE_TAGS
+from nse_pipeline.sources import paths
+from nse_pipeline.standin import HISTORY
+from nse_pipeline.store import reminders
+from nse_pipeline_tests.orchestration.runs import (
+    ago,
+    defs,
+    failure,
+    load_days,
+    materializations,
+    populate,
+    run_job,
+)
+
+pytestmark = pytest.mark.usefixtures("market")
+
+
+class Sensor:
+    """Ticks as the daemon does: keeps the cursor, and runs each request once."""
+
+    def __init__(self, instance, name):
+        self.instance, self.sensor = instance, defs().resolve_sensor_def(name)
+        self.cursor, self.keys = None, set()
+
+    def tick(self):
+        """The requests that were run, or why there were none."""
+        context = dg.build_sensor_context(self.instance, self.cursor, definitions=defs())
+        tick = self.sensor.evaluate_tick(context)
+        self.cursor = tick.cursor
+        requests = [request for request in tick.run_requests if request.run_key not in self.keys]
+        for request in requests:
+            self.keys.add(request.run_key)
+            tags = {**request.tags, "dagster/sensor_name": self.sensor.name}
+            self.result = run_job(self.instance, self.sensor.job_name, tags=tags)
+        return requests or tick.skip_message
+
+
+def days_of(requests):
+    return [tuple(request.tags[name] for name in RANGE_TAGS) for request in requests]
+
+
+def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, instance):
+    nse.sync(start=ago(12), end=ago(9))
+    standin.withhold(ago(0))
+    sensor = Sensor(instance, "market_sensor")
+    assert days_of(sensor.tick()) == [(str(ago(8)), str(ago(0)))]
+    assert nse.status().last_bar == ago(1)
+    assert sensor.tick() == "NSE has published nothing new."
+
+    standin.publish(ago(0))
+    standin.script(paths.delivery(ago(0)), 404)
+    assert days_of(sensor.tick()) == [(str(ago(0)), str(ago(0)))]
+    assert len(nse.read_bars("FAKE0001", adjust="splits")) == 13
+    assert not nse.status(ago(0)).required_day_is_in
+
+    sensor.tick()
+    assert nse.status(ago(0)).required_day_is_in
+    asked = len(standin.log)
+    assert sensor.tick() == "NSE has published nothing new."
+    assert len(standin.log) == asked and len(instance.get_runs()) == 3
+
+
+def test_the_daily_round_rechecks_recent_days_and_takes_late_delivery(standin, instance):
+    standin.script(paths.delivery(ago(6)), 404)
+    nse.sync(start=ago(8))
+    standin.log.clear()
+    Sensor(instance, "market_sensor").tick()
+    assert nse.status(ago(6)).required_day_is_in
+    assert {r.path for r in standin.requests("*.zip")} == {
+        paths.prices(ago(n)) for n in range(1, 5)
+    }
+
+
+def test_a_day_that_does_not_come_is_soon_asked_for_seldom(standin, instance):
+    nse.sync(start=ago(4), end=ago(2))
+    standin.withhold(ago(1), ago(0))
+    sensor = Sensor(instance, "market_sensor")
+    for _ in range(8):
+        sensor.tick()
+    assert len(standin.requests(paths.prices(ago(1)))) == 3 and len(instance.get_runs()) == 1
+
+
+def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(standin, instance, monkeypatch):
+    monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
+    standin.script("*", 403, repeat=True)
+    sensor = Sensor(instance, "market_sensor")
+    sensor.tick()
+    assert not sensor.result.success and len(standin.log) == 1
+
+    night = defs().resolve_schedule_def("nightly_schedule")
+    reasons = [
+        sensor.tick(),
+        Sensor(instance, "watchlist_sensor").tick(),
+        night.evaluate_tick(dg.build_schedule_context(instance)).skip_message,
+        failure(load_days(instance, ago(1), ago(1), **{"dagster/sensor_name": "queued"})).message,
+    ]
+    assert all("Paused until" in reason and "403" in reason for reason in reasons)
+    assert len(standin.log) == 1
+    assert not populate(instance, "FAKE0001").success and len(standin.log) == 2
+
+    standin.script("*")
+    reminders.remember(Home().database, "block", f"{(now() - DAY).isoformat()} NSE said 403.")
+    sensor.tick()
+    assert sensor.result.success and nse.status().last_block is None
+
+
+def test_the_watchlist_is_synced_once_a_turn_and_when_it_changes(
+    standin, instance, monkeypatch, webhook
+):
+    moment = now()
+    monkeypatch.setattr("nse_pipeline.orchestration.automation.now", lambda: moment)
+    sensor = Sensor(instance, "watchlist_sensor")
+    assert "NSE_PIPELINE_WATCHLIST" in sensor.tick()
+    for names, bars in (("FAKE0001", 41), ("FAKE0001, fake0002", 82)):
+        monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", names)
+        sensor.tick()
+        assert sensor.result.success and nse.status().bars == bars
+        assert "The next sync" in sensor.tick()
+    assert standin.requests(HISTORY) and [told["event"] for told in webhook] == ["success"] * 2
+
+
+def test_the_report_follows_a_load_from_the_command_line(instance, home):
+    sensor = Sensor(instance, "report_sensor")
+    assert "Nothing was loaded" in sensor.tick()
+    nse.populate_daily_bars("FAKE0001")
+    sensor.tick()
+    assert materializations(instance, "quality_report")[0][1]["bars"] == 30
+    assert (home / "report.html").exists() and "Nothing was loaded" in sensor.tick()

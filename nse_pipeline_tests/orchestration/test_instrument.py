@@ -1,0 +1,158 @@
+import json
+import sys
+
+import dagster as dg
+import pytest
+
+import nse_pipeline as nse
+from nse_pipeline.ingest.home import Home
+from nse_pipeline.ingest.upsert import pending
+from nse_pipeline.standin import HISTORY, IDENTITY_HEADERS, Answer, Market, bar, linked
+from nse_pipeline_tests.orchestration.runs import (
+    ago,
+    failed_checks,
+    failure,
+    materializations,
+    populate,
+)
+
+WEEK = {"start": "2025-03-03", "end": "2025-03-07"}
+
+
+def week(**wednesday):
+    days = (
+        bar("M&M", f"2025-03-0{n}", 100 + n, **(wednesday if n == 5 else {})) for n in range(3, 8)
+    )
+    return linked(days)
+
+
+def test_a_click_stores_and_shows_the_last_30_days(database, market, instance):
+    result = populate(instance, "FAKE0001")
+    assert [event.step_key for event in result.get_step_success_events()] == [
+        "instrument_csv.resolve",
+        "instrument_csv.capture",
+        "instrument_bars.parse",
+        "instrument_bars.upsert",
+    ]
+    assert len(result.get_asset_check_evaluations()) == 4 and not failed_checks(result)
+    [(partition, shown)] = materializations(instance, "instrument_bars")
+    [(_, captured)] = materializations(instance, "instrument_csv")
+    assert (partition, shown["inserted"]) == ("FAKE0001", 30)
+    assert (shown["request_from"], shown["last_trading_date"]) == (str(ago(29)), str(ago(0)))
+    assert shown["capture_sha256"] == captured["capture_sha256"] and HISTORY in shown["source_url"]
+    assert shown["chart"].startswith("![Candlesticks](data:image/png;base64,")
+    served = market.history("FAKE0001", ago(29), ago(0))
+    assert [(row.data["date"], row.data["close"]) for row in shown["bars"].records] == [
+        (str(row.day), str(row.close)) for row in served
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "reason"),
+    [
+        ({"start": "2025-03-01", "end": "2025-03-31"}, "REQUEST_WINDOW_EXCEEDED"),
+        ({"start": "2025-03-02", "end": "2025-03-01"}, "INVALID_DATE_RANGE"),
+        ({"start": "March"}, "INVALID_DATE_RANGE"),
+        ({"series": "XX"}, "INVALID_SERIES"),
+    ],
+)
+def test_a_bad_request_makes_no_run_and_no_call(standin, instance, home, config, reason):
+    with pytest.raises(dg.DagsterConfigMappingFunctionError) as refusal:
+        populate(instance, "FAKE0001", **config)
+    assert reason in str(refusal.value.__cause__)
+    assert not instance.get_runs() and not standin.log and not home.exists()
+
+
+def test_the_bars_are_made_again_offline_after_the_history_is_pruned(standin, market, instance):
+    captured = populate(instance, "fake0001", only="instrument_csv", start=ago(4))
+    instance.delete_run(captured.run_id)
+    asked = len(standin.log)
+    for _ in range(2):
+        assert populate(instance, "fake0001", only="instrument_bars").success
+    counts = [
+        (m["inserted"], m["unchanged"]) for _, m in materializations(instance, "instrument_bars")
+    ]
+    assert counts == [(5, 0), (0, 5)] and len(standin.log) == asked
+
+
+def test_the_bars_are_made_from_what_only_the_command_line_fetched(standin, market, instance):
+    fetched = nse.populate_daily_bars("FAKE0002")
+    asked = len(standin.log)
+    assert populate(instance, fetched.global_instrument_id, only="instrument_bars").success
+    [(_, shown)] = materializations(instance, "instrument_bars")
+    assert shown["capture_sha256"] == fetched.capture_sha256 and len(standin.log) == asked
+    assert "NO_CAPTURE" in failure(populate(instance, "FAKE0003", only="instrument_bars")).message
+
+
+@pytest.mark.parametrize(
+    ("bars", "name"),
+    [
+        (week(low=105.5), "ohlc_range"),
+        ([row for row in week() if row.day.day != 5], "instrument_gap"),
+        (week(delivery=5000), "other_checks"),
+    ],
+)
+def test_a_failing_check_lists_its_rows_and_is_reported(standin, instance, webhook, bars, name):
+    standin.market = Market.of(bars)
+    result = populate(instance, "M&M", **WEEK)
+    assert result.success and list(failed_checks(result)) == [(name, "M&M")]
+    [row] = failed_checks(result)[name, "M&M"].metadata["rows"].records
+    assert row.data["days"].startswith("2025-03-05") and row.data["next step"]
+    assert [message["event"] for message in webhook] == ["check_failed"]
+
+
+def test_a_rejected_rows_text_is_never_markdown(standin, instance):
+    standin.market = Market.of(week(open="![x](y)"))
+    result = populate(instance, "M&M", **WEEK)
+    rejected = failed_checks(result)["rejected_rows", "M&M"]
+    assert "![x](y)" in rejected.metadata["rows"].records[0].data["problem"]
+    assert rejected.description is None
+    shown = result.get_asset_materialization_events()[-1].materialization.metadata
+    markdown = [v.value for v in shown.values() if isinstance(v, dg.MarkdownMetadataValue)]
+    assert shown["status"].value == "PARTIAL" and not any("![x]" in text for text in markdown)
+
+
+def test_a_window_with_no_bars_is_no_failure(standin, instance):
+    standin.market = Market.of(week())
+    result = populate(instance, "M&M", start="2025-03-08", end="2025-03-09")
+    assert result.success and not failed_checks(result)
+    assert materializations(instance, "instrument_bars")[0][1]["status"] == "NO_DATA"
+
+
+def test_a_refused_reply_is_recorded_and_fails_in_plain_words(standin, market, instance, webhook):
+    standin.script(HISTORY, Answer(200, b"<html>Access denied</html>"))
+    error = failure(populate(instance, "FAKE0001"))
+    assert "NON_CSV_RESPONSE: NSE's reply for FAKE0001 was archived" in error.message
+    assert not (error.stack or error.cause or error.context or hasattr(sys, "tracebacklimit"))
+    assert not pending(Home()) and not materializations(instance, "instrument_bars")
+    [told] = webhook
+    assert (told["event"], told["failure_reason"]) == ("run_failed", "NON_CSV_RESPONSE")
+
+
+def test_no_secret_reaches_an_event_a_log_or_a_file(
+    database, standin, market, instance, webhook, monkeypatch, tmp_path, capfd, request, dead_url
+):
+    monkeypatch.setenv("NSE_PIPELINE_PORTFOLIO_URL", standin.url)
+    monkeypatch.setenv("NSE_PIPELINE_IDENTITY_HEADERS", json.dumps(IDENTITY_HEADERS))
+    key = standin.add_instrument("FAKE0001")
+    assert populate(instance, key).success
+    standin.script(HISTORY, 403)
+    assert "HISTORICAL_HTTP_403" in failure(populate(instance, key)).message
+    monkeypatch.setenv("NSE_PIPELINE_DATABASE_URL", f"postgresql://me:db-secret@{dead_url[7:]}/x")
+    assert "PERSISTENCE_FAILED" in failure(populate(instance, key)).message
+    monkeypatch.setenv("NSE_PIPELINE_IDENTITY_HEADERS", '{"X": "json-secret"')
+    assert "INVALID_SETTING" in failure(populate(instance, key, only="instrument_bars")).message
+
+    secrets = [
+        standin.cookie,
+        "hook-secret",
+        "db-secret",
+        "json-secret",
+        *IDENTITY_HEADERS.values(),
+    ]
+    if database == "postgresql":
+        secrets.append(request.getfixturevalue("postgres").password)
+    seen = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    seen += f"{capfd.readouterr()} {webhook}".encode()
+    assert b"HISTORICAL_HTTP_403" in seen
+    assert [secret for secret in secrets if secret.encode() in seen] == []

@@ -1,0 +1,129 @@
+"""`nse-pipeline ui` with its real daemon, driven in Chromium."""
+
+import re
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+import pytest
+from playwright.sync_api import expect
+
+import nse_pipeline as nse
+from nse_pipeline.domain.days import days_in
+from nse_pipeline.orchestration.instance import open_instance
+from nse_pipeline.settings import Settings
+from nse_pipeline.standin import HISTORY, Answer
+from nse_pipeline_tests.browser import chromium
+from nse_pipeline_tests.orchestration.processes import COMMAND, PATIENCE, serving, wait_for
+from nse_pipeline_tests.orchestration.runs import ago, check_results, materializations
+from nse_pipeline_tests.support.postgres import free_port
+
+JOBS = "/locations/nse_pipeline.definitions/jobs"
+
+
+@contextmanager
+def browsing(ui):
+    with chromium() as browser:
+        page = browser.new_page(base_url=ui.url, viewport={"width": 1400, "height": 900})
+        page.route(lambda url: not url.startswith(ui.url), lambda route: route.abort())
+        page.set_default_timeout(PATIENCE * 1000)
+        yield page
+
+
+def history(home):
+    return dg.DagsterInstance.from_config(str(home / "dagster"))
+
+
+def add_and_launch(page, symbol):
+    page.goto(f"{JOBS}/populate_daily_bars")
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("button", name="Add a partition").click()
+    page.get_by_role("dialog").last.get_by_role("textbox").fill(symbol)
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Launch 1 run").click()
+    page.get_by_text("Launched run").wait_for()
+
+
+def test_a_newcomer_loads_a_share_and_stops_the_ui(standin, market, home, tmp_path):
+    Path(".env").write_text("NSE_PIPELINE_ARCHIVE_URL=raw\n", encoding="utf-8")
+    with serving(tmp_path / "ui.log", "ui") as ui, browsing(ui) as page, history(home) as instance:
+        assert not standin.log
+        add_and_launch(page, "FAKE0001")
+        wait_for(lambda: instance.get_runs()[0].is_finished, "the run")
+        assert len(nse.read_bars("FAKE0001")) == 30 and (tmp_path / "raw" / "blobs").is_dir()
+
+        page.goto("/assets/instrument_bars?view=checks")
+        page.get_by_text("ohlc_range").first.wait_for()
+        expect(page.get_by_text("Succeeded")).to_have_count(4, timeout=PATIENCE * 1000)
+        page.goto("/assets/instrument_bars?view=partitions&partition=FAKE0001")
+        page.get_by_text("[Show Markdown]").click()
+        chart = page.get_by_role("img", name="Candlesticks")
+        assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 500
+
+        asked = len(standin.log)
+        page.goto(f"{JOBS}/populate_daily_bars")
+        page.get_by_role("button", name="Materialize all").click(modifiers=["Shift"])
+        launchpad = page.get_by_role("dialog")
+        launchpad.get_by_placeholder("Partition").click()
+        page.get_by_role("menuitem").or_(page.get_by_role("option")).get_by_text("FAKE0001").click()
+        launchpad.get_by_text("partition: FAKE0001").wait_for()
+        launchpad.locator(".CodeMirror").first.click()
+        page.keyboard.press("ControlOrMeta+A")
+        with page.expect_response(lambda reply: "2025-03-31" in (reply.request.post_data or "")):
+            page.keyboard.insert_text(
+                "ops: {instrument_csv: {config: {start: 2025-03-01, end: 2025-03-31}}}"
+            )
+        launchpad.get_by_role("button", name="Materialize").click()
+        page.get_by_text(re.compile("REQUEST_WINDOW_EXCEEDED.* 31 days")).first.wait_for()
+        assert len(instance.get_runs()) == 1 and len(standin.log) == asked
+
+        nse.populate_daily_bars("FAKE0002")
+        wait_for(lambda: len(materializations(instance, "instrument_bars")) > 1, "the fetch")
+        shown = [key for key, _ in materializations(instance, "instrument_bars")]
+        assert shown == ["FAKE0001", "FAKE0002"]
+
+        second = subprocess.run([*COMMAND, "ui", "--port", str(free_port())], capture_output=True)
+        assert second.returncode == 1 and b"already runs" in second.stderr
+
+        standin.script(HISTORY, Answer(delay=PATIENCE), repeat=True)
+        add_and_launch(page, "FAKE0003")
+        wait_for(lambda: standin.log[-1].params.get("symbol") == "FAKE0003", "the request")
+        ui.process.terminate()
+        assert ui.process.wait(PATIENCE) == 0
+        wait_for(lambda: instance.get_runs()[0].is_finished, "the run to be cancelled")
+        assert instance.get_runs()[0].status == dg.DagsterRunStatus.CANCELED
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", ui.port))
+
+
+def test_the_daemon_runs_the_sensor_and_a_backfill(standin, market, home, tmp_path):
+    with open_instance(Settings()) as instance:  # as a power cut leaves it
+        instance.add_run(dg.DagsterRun("load_market", status=dg.DagsterRunStatus.STARTING))
+    standin.withhold(ago(0))
+    with (
+        serving(tmp_path / "ui.log", "ui", NSE_PIPELINE_POLL_SECONDS="1") as ui,
+        browsing(ui) as page,
+        history(home) as instance,
+    ):
+        page.goto("/locations/nse_pipeline.definitions/sensors/market_sensor")
+        page.locator("label", has=page.get_by_role("checkbox")).first.click()
+        wait_for(lambda: materializations(instance, "quality_report"), "the first round")
+        assert nse.status().last_bar == ago(1)
+
+        page.goto(f"{JOBS}/load_market")
+        page.get_by_role("button", name="Materialize all").click()
+        days = page.get_by_role("dialog").get_by_role("textbox").first
+        days.fill(f"[{ago(15)}...{ago(8)}]")
+        days.press("Enter")
+        page.get_by_role("button", name="Launch backfill").click()
+        page.get_by_text("Created backfill").wait_for()
+
+        standin.publish(ago(0))
+        expected = dict.fromkeys(map(str, days_in(ago(15), ago(0))), True)
+        wait_for(lambda: sum(run.is_finished for run in instance.get_runs()) > 3, "the runs")
+        assert [run.is_success for run in instance.get_runs()] == [True, True, True, False]
+        for name in ("ohlc_range", "rejected_rows", "missing_session", "other_checks"):
+            assert check_results(instance, "market_bars", name) == expected
+        assert nse.status(ago(0)).required_day_is_in and nse.status().bars == 3 * 16
