@@ -48,13 +48,15 @@ def print_findings(result: CheckResult) -> None:
     for (severity, name), group in groupby(result.findings, lambda f: (f.severity, f.check)):
         findings = list(group)
         click.secho(f"{severity}: {name} ({len(findings):,})", bold=True)
-        for found in findings[:_SHOWN]:
-            days = describe_span(found.start, found.end)
-            say(f"  {found.symbol or 'market'} {days}: {found.message}")
+        for advice, alike in groupby(findings[:_SHOWN], lambda found: found.advice):
+            for found in alike:
+                days = describe_span(found.start, found.end)
+                say(f"  {found.symbol or 'market'} {days}: {found.message}")
+            say(f"  -> {advice}")
         if len(findings) > _SHOWN:
             say(f"  and {len(findings) - _SHOWN:,} more, which --json lists")
-        for advice in dict.fromkeys(found.advice for found in findings[:_SHOWN]):
-            say(f"  -> {advice}")
+    if not result.bars:
+        say("No bars are stored for these days. Load them with `nse-pipeline sync`.")
     counts = Counter(finding.severity for finding in result.findings)
     tally = ", ".join(f"{severity}: {counts[severity]:,}" for severity in SEVERITIES)
     say(

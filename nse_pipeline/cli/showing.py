@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from datetime import date
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +76,7 @@ def print_explanation(found: "Explanation") -> None:
         say(f"{source.role.capitalize()}: line {source.line} of {source.file}")
         other = {n: v for n, v in source.values.items() if found.bar and v != found.bar[n]}
         fields = {
-            "text": source.text,
+            "text": source.text or "(not in this home's archive)",
             "differs": ", ".join(f"{n} {value}" for n, value in other.items() if value is not None),
             "url": source.url,
             "sha256": source.sha256,
@@ -130,7 +129,7 @@ def _factor(factor: Fraction | None) -> str:
 @options.as_json
 def status(require: str | None, as_json: bool) -> int:
     """Show what is stored, how fresh and how large it is, and where."""
-    found = nse.status(date.fromisoformat(require) if require else None)
+    found = nse.status(require)
 
     def spans(each: list[Span]) -> str:
         return ", ".join(describe_span(*span) for span in each)

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import Literal, NamedTuple
 
-from nse_pipeline.domain.action_text import normalise
+from nse_pipeline.domain.action_text import normalise, read_action
 
 Segment = Literal["main", "sme", "user"]
+_MANY = 20
 
 
 class Action(NamedTuple):
@@ -45,11 +46,17 @@ def supersede(
     """The standing actions that a file retires, and the actions that it adds.
 
     A fetch replaces its whole range. An imported file may be a filtered download, so it replaces
-    only the symbols that it names, and a user's file only its own symbols' ex-dates.
+    only the symbols that it names, and a user's file only its own symbols' ex-dates. A long file
+    with no action of some kind was filtered by purpose, and leaves that kind alone.
     """
     offered = {action.identity: action for action in actions}
     symbols = {action.symbol for action in offered.values()}
     days = {(a.symbol, a.ex_date): a.known_at for a in offered.values() if a.segment == "user"}
+    kinds = {effect.kind for action in offered.values() for effect in read_action(action.text)}
+
+    def listed(old: Action) -> bool:
+        of_its_kinds = all(effect.kind in kinds for effect in read_action(old.text))
+        return old.symbol in symbols and (len(offered) < _MANY or of_its_kinds)
 
     def within(action: Action, span: ActionCoverage) -> bool:
         return span.segment == action.segment and span.start <= action.ex_date <= span.end
@@ -58,9 +65,8 @@ def supersede(
         if old.segment == "user":
             return days.get((old.symbol, old.ex_date), old.known_at) > old.known_at
         return any(
-            within(old, span) and span.known_at >= old.known_at
+            within(old, span) and span.known_at >= old.known_at and (span.fetched or listed(old))
             for span in coverage
-            if span.fetched or old.symbol in symbols
         )
 
     # Another home's archive can bring a file that is older than a fetch already stored.

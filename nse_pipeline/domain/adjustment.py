@@ -15,6 +15,8 @@ from nse_pipeline.domain.bars import UNITS_PER_RUPEE, Flag, Ints, Mask
 Adjust = Literal["splits", "total"]
 ONE = Fraction(1)
 JUMP = 0.3
+BAND = 0.21  # NSE's widest daily price band is 20%, before rounding to a tick
+NOISE = 0.1  # a smaller factor cannot be told from an ordinary night's move
 TWO_TICKS = UNITS_PER_RUPEE // 10  # a share at 10 paise moves by half with one tick
 
 
@@ -38,6 +40,14 @@ class Step:
     move: float = 1.0  # the open over the adjusted close before it
     blind: bool = False  # a jump where no actions are known: nothing before it can be adjusted
 
+    @property
+    def kinds(self) -> set[str]:
+        return {applied.kind for applied in self.applied}
+
+    @property
+    def jumped(self) -> bool:
+        return abs(self.move - 1) > JUMP
+
     def factor(self, adjust: Adjust) -> Fraction:
         return self.total if adjust == "total" else self.splits
 
@@ -45,10 +55,14 @@ class Step:
         if adjust == "total":
             return self.flags
         # A dividend, read or not, and a demerger's estimate play no part in `splits`.
-        kinds = {applied.kind for applied in self.applied}
-        unread = 0 if "unread" in kinds else Flag.UNREAD_ACTION.value
-        estimated = 0 if "rights" in kinds and self.flags & Flag.AFTER_GAP else Flag.ESTIMATED.value
-        return self.flags & ~(unread | estimated)
+        flags = self.flags
+        if "unread" not in self.kinds:
+            flags &= ~Flag.UNREAD_ACTION.value
+        if not ("rights" in self.kinds and flags & Flag.AFTER_GAP):
+            flags &= ~Flag.ESTIMATED.value
+        if self.splits == 1:
+            flags &= ~Flag.DOUBTFUL_FACTOR.value
+        return flags
 
     def unresolved(self, adjust: Adjust) -> bool:
         """Whether the return across this step is unknown."""
@@ -109,6 +123,23 @@ def take_step(
     return step
 
 
+def take_unseen_step(
+    row: int, due: Sequence[Action], every: Sequence[Action], before: int, resumed: int
+) -> Step:
+    """Crosses days that were never loaded, from the last stored close to the next known one.
+
+    That close is too old to test a factor, or to value one exactly.
+    """
+    step = take_step(row, due, every, before, before)
+    step.flags &= (Flag.UNREAD_ACTION | Flag.DEMERGER).value
+    step.flags |= Flag.AFTER_GAP.value
+    if step.kinds & {"dividend", "rights"}:
+        step.flags |= Flag.ESTIMATED.value
+    step.applied = [a._replace(factor=None) if a.kind == "demerger" else a for a in step.applied]
+    step.move = resumed / (before * float(step.total))
+    return step
+
+
 _ORDER = {"dividend": 0, "rights": 1, "split": 2, "bonus": 2}
 _FLAGS = {
     "unread": Flag.UNREAD_ACTION.value,
@@ -118,23 +149,26 @@ _FLAGS = {
 
 
 def effects_of(action: Action) -> tuple[Effect, ...]:
-    return (
-        (Effect("split", Fraction(action.factor)),) if action.factor else read_action(action.text)
-    )
+    if action.factor:
+        return (Effect("split", Fraction(action.factor)),)
+    return read_action(action.text)
 
 
 def _judge(step: Step, raw_move: float, distance: float) -> int:
-    """Tests the factor against the price: 20% is the widest daily band that NSE sets."""
+    """Tests the factor against the price. `distance` is from the expected open, in units."""
     left = abs(step.move - 1)
-    if distance <= TWO_TICKS or left <= 0.1:
+    if distance <= TWO_TICKS or left <= NOISE:
         return 0
-    if step.total == 1:
-        vouched = any(applied.kind == "own" for applied in step.applied)
-        return Flag.UNEXPLAINED_JUMP.value if left > JUMP and not vouched else 0
     ignored = abs(raw_move - 1) < left / 4  # the price moved as if nothing had happened
-    if step.splits == 1 and not ignored:
-        return Flag.UNEXPLAINED_JUMP.value if left > JUMP else 0
-    return Flag.DOUBTFUL_FACTOR.value if left > JUMP or ignored else 0
+    if step.splits != 1:
+        # The ex-rights price is only a theory, and the market often stays above it.
+        doubtful = left > BAND or (ignored and "rights" not in step.kinds)
+        return Flag.DOUBTFUL_FACTOR.value if doubtful else 0
+    if "own" in step.kinds:
+        return 0  # the user's factor of 1 vouches for the move
+    if ignored:
+        return Flag.DOUBTFUL_FACTOR.value
+    return Flag.UNEXPLAINED_JUMP.value if step.jumped else 0
 
 
 def _face_value(action: Action, every: Sequence[Action]) -> Fraction | None:

@@ -8,13 +8,14 @@ from fractions import Fraction
 from nse_pipeline.domain.actions import Action, ActionCoverage, Segment
 from nse_pipeline.domain.bars import EQUITY_SERIES, SME_SERIES
 from nse_pipeline.domain.days import from_number
-from nse_pipeline.domain.identity import Listing, Rename
+from nse_pipeline.domain.identity import Listing, Rename, clean_name
 from nse_pipeline.domain.records import Parsed, Rejection
 from nse_pipeline.formats import cells
 from nse_pipeline.formats.layouts import OWN_ACTIONS
 from nse_pipeline.formats.table import Table
 
 _RATIO = re.compile(r"(\d{1,12}(?:\.\d{1,18})?|\.\d{1,18})(?: ?/ ?(\d{1,12}))?", re.ASCII)
+_MOST = 10**6  # no factor or face value is this far from 1
 
 
 def read_listings(table: Table, parsed: Parsed) -> None:
@@ -48,16 +49,15 @@ def read_actions(table: Table, parsed: Parsed) -> None:
     for line, day, row in _rows(table, parsed, needs_date=True):
         assert day
         days.append(day)
-        symbol, series, factor = row["symbol"], row.get("series"), _ratio(row.get("factor", ""))
+        symbol, series = clean_name(row["symbol"]), row.get("series")
+        factor = _ratio(row.get("factor", ""))
         if own and not factor:
-            detail = f"factor '{row['factor'][:40]}' is not a number above zero, such as 0.1 or 1/3"
+            detail = f"factor '{row['factor'][:40]}' is not a price factor, such as 0.1 or 1/3"
             parsed.rejections.append(Rejection(line, "INVALID_DATE_OR_VALUE", detail, symbol, day))
         elif series in (None, "", "-", *EQUITY_SERIES):
             segment = "user" if own else asked or ("sme" if series in SME_SERIES else "main")
-            text, face_value = (
-                " ".join(row.get("text", "").split()),
-                _ratio(row.get("face_value", "")),
-            )
+            text = " ".join(row.get("text", "").split())
+            face_value = _ratio(row.get("face_value", ""))
             parsed.actions.append(
                 Action(segment, symbol, day, text, face_value, factor, line, capture.retrieved_at)
             )
@@ -69,6 +69,8 @@ def read_actions(table: Table, parsed: Parsed) -> None:
         # A download for one company, or the user's own file, speaks for its symbols alone.
         narrow = own or len({action.symbol for action in parsed.actions}) == 1
         scopes = {(a.segment, a.symbol if narrow else "") for a in parsed.actions}
+        if not days and not own:
+            scopes = {("main", capture.subject or "")}  # nothing happened in the stated range
         parsed.action_coverage = [
             ActionCoverage(segment, symbol, start, end, capture.retrieved_at, bool(asked))
             for segment, symbol in ([(asked, "")] if asked else sorted(scopes))
@@ -77,9 +79,10 @@ def read_actions(table: Table, parsed: Parsed) -> None:
 
 def _ratio(text: str) -> str | None:
     found = _RATIO.fullmatch(text)
-    if not found or not Fraction(found[1]) or not int(found[2] or 1):
+    if not found or not int(found[2] or 1):
         return None
-    return str(Fraction(found[1]) / int(found[2] or 1))
+    ratio = Fraction(found[1]) / int(found[2] or 1)
+    return str(ratio) if Fraction(1, _MOST) <= ratio <= _MOST else None
 
 
 def _rows(

@@ -1,11 +1,16 @@
 """The one set of checks, for the command, for Dagster and for the report."""
 
+from collections import Counter
+from collections.abc import Collection, Iterator
 from datetime import date
 
 import numpy as np
 
 from nse_pipeline.domain.bars import VALUES
+from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
+from nse_pipeline.domain.coverage import Coverage
 from nse_pipeline.domain.days import (
+    DAY,
     DateLike,
     as_range,
     day_number,
@@ -16,11 +21,21 @@ from nse_pipeline.domain.days import (
 )
 from nse_pipeline.domain.findings import CHECKS, SEVERITIES, CheckResult, Finding
 from nse_pipeline.domain.identity import DAWN, DUSK, Instrument
-from nse_pipeline.quality import market_checks
-from nse_pipeline.quality.bar_checks import BarChecks
+from nse_pipeline.quality import history_checks, market_checks, value_checks
+from nse_pipeline.quality.batch import Batch
 from nse_pipeline.quality.rejected_rows import rejected_rows
 from nse_pipeline.reading.snapshot import Names, open_snapshot
+from nse_pipeline.reading.steps import Steps
 from nse_pipeline.settings import Settings
+
+_BAR_CHECKS = (
+    value_checks.ohlc_range,
+    value_checks.turnover,
+    value_checks.delivery,
+    value_checks.sources_disagree,
+    history_checks.instrument_gaps,
+    history_checks.breaks,
+)
 
 
 def check(
@@ -35,30 +50,23 @@ def check(
     first, last = since or DAWN, until or DUSK
     findings: list[Finding] = []
     last_bars: dict[Instrument, date] = {}
-    traded: set[date] = set()
-    count = 0
+    traded: Counter[date] = Counter()  # bars by day
+    instrument_count = 0
     with open_snapshot(settings, instruments) as snapshot:
         coverage = snapshot.coverage
         for bars in snapshot.histories(first, last, ("series", *VALUES, "flags")):
-            findings += BarChecks(snapshot, bars, first, last).findings()
-            shown = bars.within(first, last)
-            count += int(shown.sum())
-            traded.update(map(from_number, np.unique(bars.days[shown])))
-            for row in np.flatnonzero(~np.roll(bars.follows, -1)):
-                last_bars[bars.instruments[bars.owner[row]]] = from_number(bars.days[row])
+            batch = Batch(snapshot, bars, bars.within(first, last), Steps(snapshot, bars))
+            findings += [finding for run in _BAR_CHECKS for finding in run(batch)]
+            instrument_count += len(np.unique(bars.owner[batch.shown]))
+            numbers, counts = np.unique(bars.days[batch.shown], return_counts=True)
+            traded.update(dict(zip(map(from_number, numbers), counts.tolist(), strict=True)))
+            for row in np.flatnonzero(~np.roll(bars.follows, -1)).tolist():
+                last_bars[batch.instrument(row)] = batch.day(row)
 
         named = None if instruments is None else set(snapshot.instruments)
         findings += rejected_rows(snapshot, named, first, last)
         findings += market_checks.staleness(snapshot, last_bars, min(last, today()))
-        calendar = coverage.calendar
-        for finding in (
-            *market_checks.missing_sessions(calendar, first, last),
-            *market_checks.short_sessions(calendar, first, last),
-        ):
-            # An instrument's own history stands in for a market file.
-            days = slice(day_number(finding.start), day_number(finding.end) + 1)
-            if named is None or not all(coverage.received(one)[days].all() for one in named):
-                findings.append(finding)
+        findings += _session_findings(coverage, named, traded, first, last)
         if named is None and traded:
             findings += market_checks.unmatched_actions(snapshot, min(traded), max(traded))
 
@@ -68,8 +76,44 @@ def check(
     )
     since = min(traded, default=None)
     until = min(until or max(traded), today()) if traded else None
-    states = {
-        day: "session" if day in traded else calendar.state(day)
-        for day in (days_in(since, until) if since and until else [])
-    }
-    return CheckResult(now(), since, until, len(last_bars), count, findings, states)
+    days = days_in(since, until) if since and until else []
+    states = _day_states(coverage, last_bars, traded, days)
+    return CheckResult(now(), since, until, instrument_count, traded.total(), findings, states)
+
+
+def _session_findings(
+    coverage: Coverage,
+    named: Collection[Instrument] | None,
+    traded: Counter[date],
+    start: date,
+    end: date,
+) -> Iterator[Finding]:
+    for run in (market_checks.missing_sessions, market_checks.short_sessions):
+        for finding in run(coverage.calendar, start, end):
+            if named is None:
+                yield finding
+                continue
+            # A short file may still hold these instruments, or their own histories stand in.
+            days = slice(day_number(finding.start), day_number(finding.end) + 1)
+            whole = finding.check == "row_count" and traded[finding.start] == len(named)
+            if not (whole or all(coverage.received(one)[days].all() for one in named)):
+                yield finding
+
+
+def _day_states(
+    coverage: Coverage, instruments: Collection[Instrument], traded: Counter[date], days: list[date]
+) -> dict[date, str]:
+    calendar = coverage.calendar
+    skipped = coverage.mask(g for g in calendar.gaps() if (g[1] - g[0]).days >= LONGEST_LOST_DAYS)
+    windows = (window for one in instruments for window in coverage.windows.get(one, []))
+    received = coverage.mask((window.start, min(window.end, today() - DAY)) for window in windows)
+
+    def state(day: date) -> str:
+        if day in traded:
+            return "session"
+        known = "not_loaded" if skipped[day_number(day)] else calendar.state(day)
+        # With no market file to prove it, NSE's history had no bar for anyone on that day.
+        quiet = known in ("not_loaded", "pending") and received[day_number(day)]
+        return "closed" if quiet else known
+
+    return {day: state(day) for day in days}

@@ -1,11 +1,12 @@
 """The checks on whole sessions, files and the store's freshness."""
 
+import shlex
 from collections.abc import Iterator
 from datetime import date
 
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS, Calendar
 from nse_pipeline.domain.days import DAY, day_number, describe_span
-from nse_pipeline.domain.findings import Finding
+from nse_pipeline.domain.findings import Finding, Severity
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.reading.steps import actions_by_instrument
@@ -65,10 +66,11 @@ def staleness(
         ended = instrument.traded and instrument.traded[1] == last
         if ended and instrument in coverage.windows and not coverage.settled[since][-1:].all():
             message = f"Its last bar is of {last}, while others reach {newest}."
-            advice = "Run `nse-pipeline sync SYMBOL`."
-            yield Finding(
-                "stale", "warning", instrument.symbol, last + DAY, newest, message, advice
-            )
+            advice = f"Run `nse-pipeline sync {shlex.quote(instrument.symbol)}`."
+            # A few days for which NSE had no row are usual in a thinly traded share.
+            thin = (newest - last).days <= _STALE_DAYS and coverage.received(instrument)[since][-1]
+            severity: Severity = "info" if thin else "warning"
+            yield Finding("stale", severity, instrument.symbol, last + DAY, newest, message, advice)
 
 
 def unmatched_actions(snapshot: Snapshot, start: date, end: date) -> Iterator[Finding]:

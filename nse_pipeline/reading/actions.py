@@ -59,9 +59,9 @@ def rows_of(snapshot: Snapshot) -> list[ActionRow]:
                 )
             )
             placed.add(action)
-        if step.flags & Flag.UNEXPLAINED_JUMP or (step.blind and not step.applied):
-            text = f"Opened {step.move - 1:+.0%} from the close before, and no action says why."
-            text = "Days before it were never loaded." if step.flags & Flag.AFTER_GAP else text
+        if step.flags & Flag.UNEXPLAINED_JUMP or step.blind:
+            when = "over days never loaded" if step.flags & Flag.AFTER_GAP else "overnight"
+            text = f"It moved {step.move - 1:+.0%} {when}, and no action says why."
             rows.append(ActionRow(instrument.symbol, day, "jump", None, "not_applied", flags, text))
     symbols = {span.symbol for span in instrument.spans}
     found = actions.standing(snapshot.connection, DAWN, DUSK, symbols, snapshot.known)

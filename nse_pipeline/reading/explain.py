@@ -1,5 +1,7 @@
 """Where a bar came from, or why there is none."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,11 +13,20 @@ import pyarrow as pa
 
 from nse_pipeline.archive.archive import Archive, open_archive
 from nse_pipeline.domain.bars import MONEY, NULL, VALUES, flag_names, rupees
-from nse_pipeline.domain.days import DateLike, as_day, day_number, describe_span, is_weekday, today
-from nse_pipeline.domain.identity import DUSK, Instrument
+from nse_pipeline.domain.days import (
+    DAY,
+    FIRST_SESSION,
+    DateLike,
+    as_day,
+    day_number,
+    describe_span,
+    is_weekday,
+    today,
+)
+from nse_pipeline.domain.identity import DUSK, Instrument, clean_name
 from nse_pipeline.domain.merge import differs, merge
-from nse_pipeline.domain.records import BAR_LAYOUTS, Load
-from nse_pipeline.errors import ActionsNotLoadedError
+from nse_pipeline.domain.records import BAR_LAYOUTS, Load, Rejection
+from nse_pipeline.errors import ActionsNotLoadedError, StorageError
 from nse_pipeline.formats.contents import source_line
 from nse_pipeline.reading import steps
 from nse_pipeline.reading.actions import ActionRow, rows_of
@@ -37,7 +48,7 @@ class Source:
     retrieved_at: datetime
     stored_at: datetime | None
     line: int
-    text: str  # the line as NSE sent it
+    text: str | None  # the line as NSE sent it, or None if the archive is not at hand
     values: Values
 
 
@@ -58,30 +69,34 @@ def explain(instrument: str, day: DateLike, *, settings: Settings | None = None)
     settings, day = settings or Settings(), as_day(day)
     archive = open_archive(settings)
     with open_snapshot(settings, instrument) as snapshot:
-        [found] = snapshot.instruments
-        result = Explanation(found.symbol, day)
-        [history] = snapshot.histories(day, DUSK, steps.COLUMNS)
-        held = {span.symbol for span in found.spans if span.start <= day < span.until}
+        # A share whose every row was rejected is no instrument, and still has an answer.
+        known, name = snapshot.directory.get(instrument), clean_name(instrument)
+        held = {s.symbol for s in known.spans if s.start <= day < s.until} if known else {name}
+        rejected = _rejected(snapshot, held, day)
         said = bars.observations(snapshot.connection, held, day, day)
-        if len(said):
-            _describe_bar(result, archive, said, bars.loads_behind(snapshot.connection, said))
-            _add_factors(result, snapshot, history)
-        rejected = [
-            (load_id, row)
-            for load_id, row in ledger.rejected_rows(snapshot.connection, day, day)
-            if row.day == day and row.symbol in held
-        ]
-        loads = ledger.loads_by_id(snapshot.connection, {load_id for load_id, _ in rejected})
-        rejected = [pair for pair in rejected if loads[pair[0]].layout in BAR_LAYOUTS]
-        for load_id, row in rejected:
-            result.sources.append(_source(archive, "rejected", loads[load_id], row.line, {}))
+        result = Explanation(known.symbol if known else name, day)
         if rejected and not len(said):
             _, row = rejected[-1]
             result.status = "rejected"
             result.message = f"Its row was rejected as {row.reason}: {row.detail}."
-        elif not len(said):
-            result.status, result.message = _why_none(snapshot, found, history, day)
+        else:
+            [found], [history] = snapshot.instruments, snapshot.histories(day, DUSK, steps.COLUMNS)
+            if len(said):
+                _describe_bar(result, archive, said, bars.loads_behind(snapshot.connection, said))
+                _add_factors(result, snapshot, history)
+            else:
+                result.status, result.message = _why_none(snapshot, found, history, day)
+    result.sources += [_source(archive, "rejected", load, row.line, {}) for load, row in rejected]
     return result
+
+
+def _rejected(
+    snapshot: Snapshot, symbols: Collection[str], day: date
+) -> list[tuple[Load, Rejection]]:
+    rows = ledger.rejected_rows(snapshot.connection, day, day)
+    rows = [(load_id, row) for load_id, row in rows if row.day == day and row.symbol in symbols]
+    loads = ledger.loads_by_id(snapshot.connection, {load_id for load_id, _ in rows})
+    return [(loads[n], row) for n, row in rows if loads[n].layout in BAR_LAYOUTS]
 
 
 def _describe_bar(
@@ -110,7 +125,9 @@ def _values(row: dict[str, Any]) -> Values:
 
 
 def _source(archive: Archive, role: str, load: Load, line: int, values: Values) -> Source:
-    capture = load.capture
+    capture, text = load.capture, None
+    with suppress(StorageError):  # an analyst may have the database alone
+        text = source_line(archive.body(capture), line).removesuffix("\r")
     return Source(
         role=role,
         layout=load.layout,
@@ -120,7 +137,7 @@ def _source(archive: Archive, role: str, load: Load, line: int, values: Values) 
         retrieved_at=capture.retrieved_at,
         stored_at=load.stored_at,
         line=line,
-        text=source_line(archive.body(capture), line),
+        text=text,
         values=values,
     )
 
@@ -131,7 +148,7 @@ def _add_factors(result: Explanation, snapshot: Snapshot, history: Histories) ->
     result.factors = [r for r in rows if r.ex_date > result.date and r.status != "outside_bars"]
     later = [step for step in found.steps if after[step.row]]
     try:
-        found.require_actions(after)
+        found.cover.require(after, result.date + DAY)
     except ActionsNotLoadedError as error:
         result.message += f" {error.message}"
         return
@@ -147,22 +164,30 @@ def _why_none(
     calendar, state = coverage.calendar, coverage.calendar.state(day)
     if state == "closed":
         return "market_closed", "The market was closed: the sessions on both sides link up."
+    if day < FIRST_SESSION:
+        return "market_closed", f"NSE's first session was on {FIRST_SESSION}."
+    if day > today():
+        return "never_loaded", "This day is still to come."
     traded_before = bool(len(history.days)) and history.days[0] < number
-    if not traded_before and found.listed_on and day < found.listed_on:
-        return "not_listed", f"It was not listed until {found.listed_on}."
+    # The list gives the day of a move to the main board, or of a relisting, as a listing too.
+    listed_on = found.listed_on
+    if listed_on and found.traded and found.traded[0] < listed_on:
+        listed_on = None
+    if listed_on and day < listed_on:
+        return "not_listed", f"It was not listed until {listed_on}."
     if state == "session" and not calendar.is_short(day, calendar.sessions[day].rows):
-        if not traded_before and not found.listed_on:
+        if not traded_before and not listed_on:
             return "not_listed", "It is not in that day's market file, and has no earlier bar."
         since = "" if history.days.max(initial=0) > number else " It has no later bar either."
         return "not_traded", f"The market was open, and it had no trade in an equity series.{since}"
 
     broken = traded_before and len(history.days) > 1
     broken = broken and history["prev_close"][1] not in (NULL, history["close"][0])
-    if day < today() and number >= 0 and coverage.received(found)[number] and not broken:
+    if day < today() and coverage.received(found)[number] and not broken:
         if not is_weekday(day):
             return "market_closed", "It is a weekend day, and NSE's history has no row for it."
         return "not_traded", "NSE's history has no row: it did not trade, or the market was closed."
     gap = next((gap for gap in calendar.gaps() if gap[0] <= day <= gap[1]), (day, day))
-    cause = f"A session is missing in {describe_span(*gap)}." if state == "missing" else ""
+    cause = f" A session is missing in {describe_span(*gap)}." if state == "missing" else ""
     command = f"nse-pipeline sync --start {gap[0]} --end {gap[1]}"
-    return "never_loaded", f"This day was never loaded. {cause} Run `{command}`.".replace("  ", " ")
+    return "never_loaded", f"This day was never loaded.{cause} Run `{command}`."

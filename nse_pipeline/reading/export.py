@@ -1,8 +1,9 @@
 """Bars as files and as text."""
 
+import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -21,7 +22,7 @@ from nse_pipeline.settings import Settings
 
 
 def export(
-    path: str | PathLike[str],
+    path: str | os.PathLike[str],
     instruments: Names = None,
     start: DateLike | None = None,
     end: DateLike | None = None,
@@ -45,14 +46,22 @@ def export(
 @contextmanager
 def whole_file(target: Path) -> Iterator[BinaryIO]:
     """A file that takes the target's place only once it is complete."""
-    draft = target.with_name(f".{uuid4().hex}.part")
+    real = Path(os.path.realpath(target))  # a link stays a link
+    draft = real.parent / f".{uuid4().hex}.part"
     try:
+        if real.exists() and not real.is_file():
+            raise OSError("It is not a regular file")
         with draft.open("wb") as file:
+            if real.exists():
+                shutil.copymode(real, draft)
             yield file
-        draft.replace(target)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(real)
     except OSError as error:
+        cause = error.strerror or error
         raise StorageError(
-            message=f"{target} cannot be written: {error.strerror}. Check its folder and disk."
+            message=f"{target} cannot be written: {cause}. Check its folder and disk."
         ) from None
     finally:
         with suppress(OSError):
@@ -95,11 +104,14 @@ def as_text(table: pa.Table) -> pa.Table:
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_decimal(column.type):
             zeros = r"(\.\d*[1-9])0*$|\.0+$" if name in QUANTITIES else r"(\.\d\d\d*?)0*$"
-            column = pc.replace_substring_regex(column.cast(pa.string()), r"^0E.*", "0.00")
-            column = pc.if_else(
-                pc.match_substring(column, "E"),
-                column,
-                pc.replace_substring_regex(column, zeros, r"\1"),
-            )
+            column = pc.replace_substring_regex(_plain_digits(column), zeros, r"\1")
         columns[name] = column.cast(pa.string()) if name == "date" else column
     return pa.table(columns)
+
+
+def _plain_digits(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow's own cast prints a small decimal as 1E-7."""
+    places = column.type.scale
+    units = column.combine_chunks().view(pa.decimal128(column.type.precision, 0))
+    digits = pc.utf8_lpad(units.cast(pa.string()), places + 1, "0")
+    return pc.binary_replace_slice(digits, -places, -places, ".")

@@ -1,6 +1,7 @@
 """pandas frames for notebooks."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ import pyarrow.compute as pc
 
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import PUBLIC_COLUMNS, dates, ints
-from nse_pipeline.domain.days import DateLike
+from nse_pipeline.domain.days import DateLike, Span, from_number
+from nse_pipeline.domain.identity import DAWN, DUSK
 from nse_pipeline.reading import steps
 from nse_pipeline.reading.query import Query
 from nse_pipeline.reading.snapshot import Names, Snapshot, open_snapshot
@@ -71,30 +73,30 @@ def read_returns(
         before = np.where(history.follows, np.roll(closes, 1), np.nan)
         if adjust:
             found = steps.Steps(snapshot, history)
-            found.require_actions(shown & np.roll(shown, 1))
+            found.cover.require(shown, query.span[0])
             own = [step for step in found.steps if shown[step.row]]
             query.notices.note_breaks(history, own, adjust, shown)
-            before[found.lacking] = np.nan  # a first return, from before the actions begin
+            before[found.cover.lacking] = np.nan  # a first return, from before the actions begin
             for step in own:
-                before[step.row] *= (
-                    np.nan if step.unresolved(adjust) else float(step.factor(adjust))
-                )
+                factor = np.nan if step.unresolved(adjust) else float(step.factor(adjust))
+                before[step.row] *= factor
         symbols = pa.array([instrument.symbol for instrument in history.instruments])
         columns = [symbols.take(history.owner), dates(history.days), closes / before - 1]
         return pa.table(columns, schema=query.schema).filter(shown)
 
     with open_snapshot(settings, instruments, as_of) as snapshot:
-        frame = _wide(
-            snapshot, query, map(returns, query.histories(snapshot, query.span[1], steps.COLUMNS))
-        )
+        histories = query.histories(snapshot, query.span[1], steps.COLUMNS)
+        frame = _wide(snapshot, query, map(returns, histories))
     query.notices.warn()
     return frame
 
 
-def read_instruments(*, settings: Settings | None = None) -> pd.DataFrame:
+def read_instruments(
+    *, as_of: DateLike | None = None, settings: Settings | None = None
+) -> pd.DataFrame:
     """Every instrument that has bars or is on a list, delisted ones included."""
-    with open_snapshot(settings) as snapshot:
-        extents = bars.extents(snapshot.connection)
+    with open_snapshot(settings, None, as_of) as snapshot:
+        extents = bars.extents(snapshot.connection) if as_of is None else _extents(snapshot)
     known = [i for i in snapshot.directory.instruments if i.symbol in extents or i.name is not None]
     texts = {
         "symbol": [instrument.symbol for instrument in known],
@@ -107,6 +109,17 @@ def read_instruments(*, settings: Settings | None = None) -> pd.DataFrame:
         days = [extents.get(instrument.symbol, (None, None))[side] for instrument in known]
         columns[name] = pa.array(days, pa.date32())
     return _frame(pa.table(columns))
+
+
+def _extents(snapshot: Snapshot) -> dict[str, Span]:
+    return {
+        instrument.symbol: (from_number(history.days[first]), from_number(history.days[stop - 1]))
+        for history in snapshot.histories(DAWN, DUSK, [])
+        for instrument, (first, stop) in zip(
+            history.instruments, pairwise(history.bounds), strict=True
+        )
+        if first < stop
+    }
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:

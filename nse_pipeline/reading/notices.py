@@ -2,7 +2,7 @@
 
 import shlex
 import warnings
-from collections.abc import Sequence
+from collections import defaultdict
 from datetime import date
 
 import numpy as np
@@ -10,60 +10,82 @@ import numpy as np
 from nse_pipeline.domain.adjustment import Adjust, Step
 from nse_pipeline.domain.bars import Flag, Mask, flag_names
 from nse_pipeline.domain.coverage import spans_in
-from nse_pipeline.domain.days import day_number, describe_span, from_number, today
+from nse_pipeline.domain.days import DAY, day_number, describe_span, from_number, today
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.errors import NsePipelineWarning
 from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.store.histories import Histories
 
-_NAMED = 25
+_NAMED = 40
+_SPOILS_EARLIER_VALUES = (Flag.DOUBTFUL_FACTOR | Flag.ESTIMATED).value
 
 
 class Notices:
-    def __init__(self) -> None:
-        self._unloaded = ""
-        self._breaks: list[str] = []
+    def __init__(self, start: date | None, end: date | None) -> None:
+        self._start, self._end = start, end
+        self._reached = False  # whether any bar is of the start or later
+        self._unloaded: Mask | None = None  # by day number
+        self._short: list[str] = []  # the named instruments that lack those days
+        self._breaks: dict[str, list[str]] = defaultdict(list)  # by kind
 
-    def note_unloaded(self, snapshot: Snapshot, start: date | None, end: date | None) -> None:
+    def note_unloaded(self, snapshot: Snapshot, bars: Histories) -> None:
         """An open end of the range means as far as there are bars."""
-        coverage = snapshot.coverage
-        days, lacking = np.zeros(coverage.size, bool), []
-        instruments: Sequence[Instrument | None] = snapshot.instruments
-        for instrument in instruments or [None] * (snapshot.names is None):
-            traded = instrument and instrument.traded
-            first = start or (traded[0] if traded else end)
-            last = end or (traded[1] if traded and first and traded[1] >= first else today())
-            if first:
-                asked = slice(max(day_number(first), 0), max(day_number(last) + 1, 0))
-                if (unloaded := coverage.unloaded(instrument)[asked]).any():
-                    days[asked] |= unloaded
-                    lacking += [instrument.symbol] if instrument and snapshot.names else []
-        if spans := spans_in(days, 0, len(days)):
-            named = list(map(shlex.quote, lacking)) if len(lacking) <= _NAMED else []
-            command = ["nse-pipeline sync", *named, f"--start {spans[0][0]} --end {spans[-1][1]}"]
-            self._unloaded = (
-                f"Bars of {_some([describe_span(*span) for span in spans], 5)} were never loaded. "
-                f"Run `{' '.join(command)}`."
-            )
+        start = None if self._start is None else day_number(self._start)
+        end = None if self._end is None else day_number(self._end)
+        for number, instrument in enumerate(bars.instruments):
+            days = bars.days[bars.bounds[number] : bars.bounds[number + 1]]
+            if len(days) and (start or 0) <= days[-1] and (end is None or days[0] <= end):
+                self._reached = True
+                first, last = days[0] if start is None else start, days[-1] if end is None else end
+                self._note_days(snapshot, instrument, first, last)
+            elif snapshot.names is not None:
+                self.note_no_bars(snapshot, instrument)
+
+    def note_no_bars(self, snapshot: Snapshot, instrument: Instrument | None = None) -> None:
+        """Of one instrument, or once all are read, of the whole market if none had a bar."""
+        if (self._start or self._end) and (instrument or not self._reached):
+            last = self._end or today()
+            first = self._start or last - 6 * DAY
+            self._note_days(snapshot, instrument, day_number(first), day_number(last))
+
+    def _note_days(
+        self, snapshot: Snapshot, instrument: Instrument | None, first: int, last: int
+    ) -> None:
+        asked = slice(max(first, 0), max(last + 1, 0))
+        if (unloaded := snapshot.coverage.unloaded(instrument)[asked]).any():
+            if self._unloaded is None:
+                self._unloaded = np.zeros(snapshot.coverage.size, bool)
+            self._unloaded[asked] |= unloaded
+            if instrument and snapshot.names:
+                self._short.append(instrument.symbol)
 
     def note_breaks(self, bars: Histories, steps: list[Step], adjust: Adjust, shown: Mask) -> None:
         """The breaks among the shown rows, and later ones that spoil their values."""
         owners = set(np.unique(bars.owner[shown]).tolist())
         for step in steps:
-            flags = step.flags and step.flags_for(adjust)
-            spoils = step.blind or step.flags & (Flag.DOUBTFUL_FACTOR | Flag.ESTIMATED).value
+            if not (flags := step.flags and step.flags_for(adjust)):
+                continue
+            spoils = step.blind or flags & _SPOILS_EARLIER_VALUES
             later = bars.follows[step.row] and bars.owner[step.row] in owners
-            if flags and (shown[step.row] or (spoils and later)):
+            if shown[step.row] or (spoils and later):
+                kind = flag_names(flags) + ", so earlier adjusted values are null" * step.blind
                 symbol = bars.instruments[bars.owner[step.row]].symbol
-                nulls = "; earlier adjusted values are null" if step.blind else ""
-                day = from_number(bars.days[step.row])
-                self._breaks.append(f"{symbol} {day} ({flag_names(flags)}{nulls})")
+                self._breaks[kind].append(f"{symbol} {from_number(bars.days[step.row])}")
 
     def warn(self) -> None:
-        parts = [self._unloaded] if self._unloaded else []
-        if self._breaks:
+        parts = []
+        if self._unloaded is not None:
+            spans = spans_in(self._unloaded, 0, len(self._unloaded))
+            named = map(shlex.quote, self._short if len(self._short) <= _NAMED else [])
+            command = ["nse-pipeline sync", *named, f"--start {spans[0][0]} --end {spans[-1][1]}"]
             parts.append(
-                f"The adjusted history has breaks at {_some(self._breaks, _NAMED)}. "
+                f"Bars of {_some([describe_span(*span) for span in spans], 5)} were never loaded. "
+                f"Run `{' '.join(command)}`."
+            )
+        if self._breaks:
+            kinds = (f"{_some(each, _NAMED)} ({kind})" for kind, each in self._breaks.items())
+            parts.append(
+                f"The adjusted history has breaks at {'; '.join(kinds)}. "
                 "`nse-pipeline actions SYMBOL` explains each, and `nse-pipeline check` lists all."
             )
         if parts:

@@ -1,7 +1,7 @@
 """The one way out: stored bars in their public columns, a bounded number at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -37,10 +37,10 @@ class Query:
     adjust: Adjust | None = None
     columns: Sequence[str] = PUBLIC_COLUMNS
     exact: bool = True
-    notices: Notices = field(default_factory=Notices)
 
     def __post_init__(self) -> None:
         self._first, self._last = as_range(self.start, self.end)
+        self.notices = Notices(self._first, self._last)
         if self.adjust not in (None, "splits", "total"):
             raise UsageError("INVALID_OPTION", "`adjust` must be None, 'splits' or 'total'.")
         given = [self.columns] if isinstance(self.columns, str) else self.columns
@@ -61,8 +61,11 @@ class Query:
     def histories(
         self, snapshot: Snapshot, end: date, columns: Sequence[str]
     ) -> Iterator[Histories]:
-        self.notices.note_unloaded(snapshot, self._first, self._last)
-        return snapshot.histories(self.span[0], end, columns)
+        for bars in snapshot.histories(self.span[0], end, columns):
+            self.notices.note_unloaded(snapshot, bars)
+            yield bars
+        if snapshot.names is None:
+            self.notices.note_no_bars(snapshot)
 
     def tables(self, snapshot: Snapshot) -> Iterator[pa.Table]:
         """In order of instrument and date."""
@@ -78,8 +81,11 @@ class Query:
 
     def _scaling(self, snapshot: Snapshot, bars: Histories, shown: Mask, adjust: Adjust) -> Scaling:
         found = steps.Steps(snapshot, bars)
-        after_shown = np.roll(bars.within(self.span[0], DUSK), 1) & bars.follows
-        found.require_actions(after_shown & np.isin(bars.owner, bars.owner[shown]))
+        # Each step from the first shown bar to the basis counts, and so does the basis's own day.
+        later = np.roll(bars.within(self.span[0], DUSK), 1) & bars.follows
+        basis = ~np.roll(bars.follows, -1)
+        needed = (later | basis) & np.isin(bars.owner, bars.owner[shown])
+        found.cover.require(needed, self.span[0])
         self.notices.note_breaks(bars, found.steps, adjust, shown)
         return Scaling(bars, found.steps, adjust)
 

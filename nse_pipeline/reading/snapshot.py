@@ -33,8 +33,8 @@ class Snapshot:
     def __init__(self, connection: Connection, names: Names, known: int | None) -> None:
         self.connection = connection
         self.known = known  # the last load that counts, or None for all
-        given = [names] if isinstance(names, str) else names
-        self.names = None if given is None else list(map(str, given))
+        several = isinstance(names, Iterable) and not isinstance(names, str)
+        self.names = None if names is None else list(map(str, names if several else [names]))
         self.directory = identity.directory(connection, known, self.names)
 
     @cached_property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from nse_pipeline.archive.archive import open_archive
-from nse_pipeline.domain.days import Span, days_in, india_day, spans_of
+from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, india_day, spans_of
 from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import actions, bars, ledger, reminders
@@ -31,7 +31,7 @@ class Status:
     required_day_is_in: bool | None
 
 
-def status(require: date | None = None, *, settings: Settings | None = None) -> Status:
+def status(require: DateLike | None = None, *, settings: Settings | None = None) -> Status:
     settings = settings or Settings()
     database, archive = open_database(settings), open_archive(settings)
     with open_snapshot(settings) as snapshot:
@@ -57,7 +57,7 @@ def status(require: date | None = None, *, settings: Settings | None = None) -> 
             actions_cover={scope: spans_of(days) for scope, days in sorted(covered.items())},
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
             last_block=reminders.recall(database, "block"),
-            required_day_is_in=_has_day(snapshot, require) if require else None,
+            required_day_is_in=_has_day(snapshot, as_day(require)) if require else None,
         )
 
 

@@ -1,0 +1,97 @@
+from datetime import UTC, date, datetime
+from fractions import Fraction as F
+
+import pytest
+
+from nse_pipeline.domain.actions import Action
+from nse_pipeline.domain.adjustment import take_step
+from nse_pipeline.domain.bars import UNITS_PER_RUPEE, flag_names
+
+DAY = date(2025, 1, 8)
+SPLIT = "Face Value Split From Rs 10 To Rs 2"
+RIGHTS = "Rights 1:4 @ Premium Rs 40/-"
+
+
+def action(text, day=DAY, face_value="10"):
+    """A number stands for the user's own factor."""
+    own = None if isinstance(text, str) else str(text)
+    known_at = datetime(2025, 6, 1, tzinfo=UTC)
+    return Action("main", "AAA", day, "" if own else text, face_value, own, 1, known_at)
+
+
+def step(texts, opened, before=100, later=(), **fields):
+    due = [action(text, **fields) for text in texts]
+    prices = (round(price * UNITS_PER_RUPEE) for price in (before, opened))
+    return take_step(1, due, [*due, *later], *prices)
+
+
+@pytest.mark.parametrize(
+    ("texts", "opened", "splits", "total"),
+    [
+        ([SPLIT], 20, F(1, 5), F(1, 5)),
+        (["Bonus 1:2"], 67, F(2, 3), F(2, 3)),
+        (["Consolidation Of Equity Shares From Re 1 To Rs 10"], 1000, 10, 10),
+        ([SPLIT, "Bonus 1:1"], 10, F(1, 10), F(1, 10)),
+        ([f"Bonus 1:1/{SPLIT}", "Bonus 1:1"], 10, F(1, 10), F(1, 10)),
+        ([RIGHTS], 90, F(9, 10), F(9, 10)),
+        (["Rights 1:4 @ Premium Rs 140/-"], 100, 1, 1),
+        (["Dividend Rs 2.50"], 97, 1, F(39, 40)),
+        (["Final Dividend Rs 6", "Special Dividend Rs 6"], 88, 1, F(22, 25)),
+        (["Bonus 1:1", "Dividend Rs 10"], 45, F(1, 2), F(9, 20)),
+        (["Bonus Debentures 1:1"], 100, 1, 1),
+        (["Bonus Preference Shares 4:1"], 100, 1, 1),
+        ([F(1, 3), "Bonus 1:1", "Demerger", "Dividend Rs 10"], 30, F(1, 3), F(3, 10)),
+    ],
+)
+def test_factors_are_exact(texts, opened, splits, total):
+    found = step(texts, opened)
+    assert (found.splits, found.total, found.flags) == (splits, total, 0)
+
+
+def test_rights_are_priced_over_the_face_value_of_their_day():
+    split = action(SPLIT, date(2025, 3, 3), face_value="2")
+    assert step([RIGHTS], 90, later=[split], face_value="2").splits == F(9, 10)
+    assert step([RIGHTS], 90, face_value="2").splits == F(221, 250)
+
+
+def test_a_demerger_is_valued_by_the_open_in_total_alone():
+    found = step(["Demerger"], 60)
+    assert (found.splits, found.total) == (1, F(3, 5))
+    assert found.unresolved("splits") and not found.unresolved("total")
+
+
+@pytest.mark.parametrize(
+    ("texts", "opened", "splits_flags", "total_flags"),
+    [
+        ([], 129, "", ""),
+        ([], 69, "unexplained_jump", "unexplained_jump"),
+        (["Dividend Rs 2"], 50, "unexplained_jump", "unexplained_jump"),
+        (["Bonus 1:1"], 60, "", ""),  # at the upper circuit
+        (["Bonus 1:1"], 100, "doubtful_factor", "doubtful_factor"),
+        (["Bonus 1:5"], 100, "doubtful_factor", "doubtful_factor"),
+        (["Bonus 1:2"], 50, "doubtful_factor", "doubtful_factor"),
+        (["Rights 1:2 @ Premium Rs 50/-"], 99, "", ""),
+        (["Rights 1:1 At Par"], 99, "doubtful_factor", "doubtful_factor"),
+        (["Dividend Rs 40"], 100, "", "doubtful_factor"),
+        (["Dividend Rs 400"], 100, "", "unread_action"),
+        (["Dividend Rs Per Share"], 100, "", "unread_action"),
+        (["Capital Reduction"], 100, "unread_action", "unread_action"),
+        (["Demerger"], 60, "demerger", "demerger,estimated"),
+        ([1], 50, "", ""),
+        ([1, "Dividend Rs 2"], 50, "", ""),
+        ([F(1, 10)], 50, "doubtful_factor", "doubtful_factor"),
+    ],
+)
+def test_each_factor_is_tested_against_the_price(texts, opened, splits_flags, total_flags):
+    found = step(texts, opened)
+    assert flag_names(found.flags_for("splits")) == splits_flags
+    assert flag_names(found.flags_for("total")) == total_flags
+
+
+def test_rights_with_no_face_value_are_not_guessed():
+    found = step([RIGHTS], 90, face_value=None)
+    assert (found.splits, flag_names(found.flags)) == (1, "unread_action")
+
+
+def test_one_tick_of_a_penny_share_is_no_jump():
+    assert step([], 0.15, before=0.1).flags == 0
