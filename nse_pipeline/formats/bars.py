@@ -39,7 +39,10 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     load, capture = parsed.load, parsed.load.capture
     market = table.layout in MARKET
     if market and (table.cut_off or not len(table.lines)):
-        raise ContentError("MALFORMED_CSV", "The market file is cut off. Download it again.")
+        raise ContentError(
+            "MALFORMED_CSV",
+            "The market file is cut off: it does not end in a whole row. Download it again.",
+        )
     day_first = capture.day_first if capture.imported else True
     days = cells.read_dates(table.cells["date"], day_first, capture.kind == "history")
     series = ints(pc.index_in(pc.ascii_upper(table.cells["series"]), pa.array(EQUITY_SERIES)))

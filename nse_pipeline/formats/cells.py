@@ -27,7 +27,8 @@ _MONTH = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) for size i
 _NSE_DATE = re.compile(r"\d\d?-(\d\d|[a-z]{3})-\d{4}", re.ASCII)
 _DATE = re.compile(
     r"(?:[a-z]{3,9},? (?=\w+ \w+,? \d{4}))?"  # a weekday
-    r"(?:(\d{4})(\d\d)(\d\d)|(\d{1,4}|[a-z]+)[-/. ]+(\d\d?|[a-z]+)[-/., ]+(\d{1,4}))"
+    r"(?:(\d{4})(\d\d)(\d\d)|(\d\d?)([a-z]{3})(\d+)"
+    r"|(\d{1,4}|[a-z]+)[-/. ]+(\d\d?|[a-z]+)[-/., ]+(\d{1,4}))"
     r"(?!.(?:18:30|(?:18|19|2\d):.*z))"  # in UTC, that is India's next day
     r"(?:[ t]\d\d?:\d\d(?::\d\d(?:\.0+)?)?(?: ?[ap]m)?(?:z|\+05:?30)?)?",
     re.ASCII,

@@ -8,6 +8,7 @@ UNZIPPED_BYTES = 500 * MB
 ZIP_MEMBERS = 2_000
 LINE_BYTES = 10_000
 LINES = 1_000_000
+LIST_ROWS = 200_000  # in a file that holds no bars
 COLUMNS = 200
 WORKBOOK_CELLS = 1_000_000  # up to the last row and column in use
 BAD_ROWS = 50_000

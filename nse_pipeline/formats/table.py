@@ -50,6 +50,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     breaks = np.frombuffer(text, np.uint8) == ord("\n")
     limits.require(int(np.count_nonzero(breaks)), limits.LINES, "lines")
     ends = np.flatnonzero(breaks)
+    del breaks  # as large as the file
     starts = np.concatenate([[0], ends + 1, [] if text.endswith(b"\n") else [len(text) + 1]])
     starts = starts.astype(np.int64)
     limits.require(int(np.diff(starts).max()), limits.LINE_BYTES, "bytes in a line")
@@ -66,7 +67,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     if not any(header[len(first) :]) and not any(first[len(header) :]):
         fields = [*fields, *[None] * len(first)][: len(first)]
 
-    cells, bad, rows = _read_rows(text[starts[skipped] :], fields, separator)
+    cells, bad, rows = _read_rows(memoryview(text)[starts[skipped] :], fields, separator)
     # Only free text may run over a line's end, and then its quotation marks pair up.
     runs_over = rows + len(bad) != count - skipped or line(count).count('"') % 2
     if runs_over and (layout in BARS or text.count(b'"', starts[skipped]) % 2):
@@ -94,7 +95,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
 
 
 def _read_rows(
-    body: bytes, fields: list[str | None], separator: str
+    body: memoryview, fields: list[str | None], separator: str
 ) -> tuple[dict[str, pa.Array], dict[int, str], int]:
     """The cells by field, the rows of another width by their number, and the count of rows."""
     bad: dict[int, str] = {}

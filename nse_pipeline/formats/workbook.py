@@ -36,7 +36,8 @@ def as_csv(parts: Mapping[str, bytes]) -> bytes:
 def _only_sheet(workbook: CalamineWorkbook) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    for sheet in map(workbook.get_sheet_by_name, workbook.sheet_names):
+    for name in workbook.sheet_names:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.height and text.tell():
             raise ContentError(
                 "MALFORMED_CSV", "The workbook has several sheets. Save each as a file of its own."
