@@ -20,7 +20,7 @@ _MOST = 10**6  # no factor or face value is this far from 1
 
 def read_listings(table: Table, parsed: Parsed) -> None:
     for _, day, row in _rows(table, parsed, needs_date=False):
-        if not re.search(r"-RE\d*$", row["symbol"]):
+        if (row["name"] or row["isin"]) and not re.search(r"-RE\d*$", row["symbol"]):
             sme = row.get("series") in SME_SERIES or parsed.load.capture.subject == "sme"
             parsed.listings.append(Listing(row["symbol"], row["isin"], row["name"], sme, day))
     parsed.load.rows_accepted = len(parsed.listings)
