@@ -31,6 +31,8 @@ def fetch(instrument: str, as_json: bool, **window: Any) -> int:
     else:
         say(result.message)
         print_fields({"source": result.source_url, "sha256": result.capture_sha256})
+    if result.failure_reason in ("INVALID_SERIES", "INVALID_SETTING"):
+        return options.WRONG_USAGE
     return _EXIT.get(result.status, options.DONE)
 
 
@@ -83,7 +85,10 @@ def _report(result: "Summary", as_json: bool, headline: str) -> int:
     for failure in result.failures:
         say(f"Error: {failure.subject}: {failure.reason}. {failure.message}", err=True)
     if as_json:
-        print_json(result)
+        # The same two fields as a command that fails before it has a result.
+        cause = result.failures[-1] if result.status == "FAILED" else None
+        why = {"failure_reason": cause and cause.reason, "message": cause and cause.message}
+        print_json(vars(result) | why)
     else:
         say(headline)
         if result.first_trading_date and result.last_trading_date:

@@ -35,7 +35,7 @@ def pass_gate(
         refuse(
             "UNSUPPORTED_INSTRUMENT",
             "is not an active Indian equity on NSE",
-            "`nse-pipeline sync` loads ETFs and delisted shares from the market files.",
+            "`nse-pipeline sync SYMBOL` loads ETFs and delisted shares from the market files.",
         )
     listed = metadata.get("providerMappings")
     mappings = [

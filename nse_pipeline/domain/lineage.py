@@ -52,14 +52,12 @@ def build_directory(
             if sighting.isin not in shared:
                 pieces.join(piece, by_isin.setdefault(sighting.isin, piece))
 
-    listed = []
-    for listing in listings:
-        piece = by_isin.get(listing.isin) or pieces.listed(listing.symbol, listing.listed_on)
-        if piece.symbol != listing.symbol:
-            pieces.adopt(piece, listing.symbol)
-        listed.append((piece, listing))
+    for symbol, isin in _new_names(sightings, listings):
+        if isin in by_isin:
+            pieces.adopt(by_isin[isin], symbol)
+    listed = _place(listings, identified, pieces, by_isin)
     for global_id in ids:
-        pieces.listed(global_id.symbol, None)
+        pieces.listed(global_id.symbol, None, pieces.held(global_id.symbol))
 
     instruments: dict[SymbolSpan, Instrument] = {}
     for group in pieces.groups():
@@ -87,6 +85,60 @@ def _describe(instrument: Instrument, isin: str, sme: bool) -> None:
         instrument.isins = [*(known for known in instrument.isins if known != isin), isin]
     fund = bool(instrument.isins) and instrument.isins[-1].startswith("INF")
     instrument.kind = "ETF" if fund else "SME" if sme else "share"
+
+
+def _place(
+    listings: Sequence[Listing],
+    identified: Sequence[Sighting],
+    pieces: "_Pieces",
+    by_isin: dict[str, SymbolSpan],
+) -> list[tuple[SymbolSpan, Listing]]:
+    """A list has no date, so where a symbol has changed hands, the ISIN tells whose row it is."""
+    held = {row.symbol: pieces.held(row.symbol) for row in listings}
+    paired = {(row.symbol, row.isin[:7]) for rows in (listings, identified) for row in rows}
+    issuers: dict[int, set[str]] = defaultdict(set)
+    for isin, piece in by_isin.items():
+        issuers[pieces.holder(piece)].add(isin[:7])
+    for row in listings:
+        if row.isin and [piece.until for piece in held[row.symbol]] == [DUSK]:
+            issuers[pieces.holder(held[row.symbol][0])].add(row.isin[:7])
+
+    def place(row: Listing) -> SymbolSpan:
+        known = [(piece, issuers[pieces.holder(piece)]) for piece in held[row.symbol]]
+        for piece, its_issuers in known:
+            if row.isin[:7] in its_issuers:
+                return piece
+        # Its last holder had the symbol under another issuer.
+        newcomer = row.isin and known and any((row.symbol, own) in paired for own in known[0][1])
+        return pieces.listed(row.symbol, DUSK if newcomer else row.listed_on, held[row.symbol])
+
+    return [(by_isin.get(row.isin) or place(row), row) for row in listings]
+
+
+def _new_names(sightings: Sequence[Sighting], listings: Sequence[Listing]) -> list[tuple[str, str]]:
+    """Listed symbols with their ISINs, unless bars or lists hint at another holder."""
+    by_symbol: dict[str, list[Sighting]] = defaultdict(list)
+    by_isin: dict[str, list[Sighting]] = defaultdict(list)
+    for sighting in sightings:
+        by_symbol[sighting.symbol].append(sighting)
+        by_isin[sighting.isin].append(sighting)
+    issuers: dict[str, set[str]] = defaultdict(set)
+    for listing in listings:
+        issuers[listing.symbol].add(listing.isin[:7])
+    return [
+        (symbol, isin)
+        for symbol, isin, *_ in listings
+        if isin
+        and isin in by_isin
+        and len(issuers[symbol]) == 1
+        and not any(own.isin for own in by_symbol[symbol])
+        and not any(
+            own.first <= other.last and other.first <= own.last
+            for own in by_symbol[symbol]
+            for known in by_isin[isin]
+            for other in by_symbol[known.symbol]
+        )
+    ]
 
 
 def _corrected(renames: Sequence[Rename]) -> list[Rename]:
@@ -123,17 +175,21 @@ def _cuts(
         cuts[old].add(day)
         cuts[new].add(day)
 
-    # An ISIN that continues under a new symbol was renamed at some time between the two.
+    # An ISIN that continues under a new symbol was renamed at some time between the two. That
+    # is only a bound, and yields to a rename whose day is known.
+    inferred = []
     for symbols in _periods((s.isin, s.symbol, s.first, s.last) for s in sightings).values():
         for old, new in pairwise(sorted(symbols, key=symbols.__getitem__)):
-            if symbols[old][1] < symbols[new][0]:
-                cuts[old].add(symbols[new][0])
-                cuts[new].add(symbols[old][1] + DAY)
+            last, first = symbols[old][1], symbols[new][0]
+            for symbol, day in ((old, first), (new, last + DAY)):
+                if last < first and not any(last < cut <= first for cut in cuts[symbol]):
+                    inferred.append((symbol, day))
+    for symbol, day in inferred:
+        cuts[symbol].add(day)
 
     # A split keeps the company's part of the ISIN. A new one, after a pause, is a new company.
-    listed = {(row.symbol, row.isin[:7]): row.listed_on for row in listings if row.listed_on}
     issuers = [(s.symbol, s.isin[:7], s.first, s.last) for s in sightings]
-    issuers += [(*key, day, day) for key, day in listed.items()]
+    issuers += [(r.symbol, r.isin[:7], r.listed_on, r.listed_on) for r in listings if r.listed_on]
     for symbol, held in _periods(row for row in issuers if row[1].startswith("INE")).items():
         for (_, last), (first, _) in pairwise(sorted(held.values())):
             if (first - last).days > 7 and not any(last < cut <= first for cut in cuts[symbol]):
@@ -166,17 +222,26 @@ class _Pieces:
             pieces.append(self.at(symbol, pieces[-1].until))
         return pieces
 
-    def listed(self, symbol: str, listed_on: date | None) -> SymbolSpan:
+    def held(self, symbol: str) -> list[SymbolSpan]:
+        """Newest first."""
+        edges = self._edges.get(symbol, (DAWN, DUSK))
+        spans = [SymbolSpan(symbol, start, until) for start, until in pairwise(edges)]
+        return [span for span in reversed(spans) if span in self._group]
+
+    def holder(self, piece: SymbolSpan) -> int:
+        """The same for all pieces of one group, until the next join."""
+        return id(self._group[piece])
+
+    def listed(self, symbol: str, listed_on: date | None, held: list[SymbolSpan]) -> SymbolSpan:
         """A list can be old: a freed symbol means its last holder, unless listed since."""
         piece = self._span(symbol, DUSK - DAY)
-        while piece not in self._group and piece.start > (listed_on or DAWN):
+        while piece not in held and piece.start > (listed_on or DAWN):
             piece = self._span(symbol, piece.start - DAY)
         return self.at(symbol, piece.start)
 
     def adopt(self, known: SymbolSpan, symbol: str) -> None:
-        """A list gives a known ISIN a symbol that nobody else has: it is one more of its names."""
-        piece = self._span(symbol, DUSK - DAY)
-        if piece.start == DAWN and piece not in self._group:
+        """A list gives a known ISIN a symbol that never changed hands: it is one of its names."""
+        if self._span(symbol, DUSK - DAY).start == DAWN:
             self.join(known, self.at(symbol, DAWN))
 
     def join(self, one: SymbolSpan, other: SymbolSpan) -> None:

@@ -1,8 +1,9 @@
 """What is still to be asked of NSE."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date, datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -80,12 +81,16 @@ class MarketPlan:
         enough = 3 if session or is_weekday(day) else 1
         return [kind for kind in kinds if len(self._final[kind, day]) < enough]
 
-    def cost(self, days: Iterable[date]) -> int:
+    def cost(self, days: Collection[date]) -> int:
         """Requests, if the links prove the weekends closed."""
-        likely = (
-            d for d in days if is_weekday(d) or d in self.calendar.sessions or self.is_lost(d)
-        )
-        return sum(len(self.files(day)) for day in likely)
+        known = {*days, *self.calendar.sessions}
+
+        def is_asked_for(day: date) -> bool:
+            friday = day - (day.weekday() - 4) * DAY
+            enclosed = not is_weekday(day) and {friday, friday + 3 * DAY} <= known
+            return not enclosed or day in self.calendar.sessions or self.is_lost(day)
+
+        return sum(len(self.files(day)) for day in days if is_asked_for(day))
 
 
 def broken_links(closes: Ints, previous_closes: Ints) -> Ints:
@@ -94,13 +99,16 @@ def broken_links(closes: Ints, previous_closes: Ints) -> Ints:
     return np.flatnonzero((stated != NULL) & (stated != closes[:-1])) + 1
 
 
+class OpenDays(NamedTuple):
+    days: list[date]  # that may hold a bar, or its delivery, not yet stored
+    gaps: list[date]  # those of them in a short gap that a broken link points to
+    holes: list[Span]  # between bars that do not link, where no market file tells why
+
+
 def open_days(
     coverage: Coverage, instrument: Instrument | None, days: Ints, broken: Ints, span: Span
-) -> tuple[list[date], list[date]]:
-    """The days that may still hold a bar of the instrument, and those of them in a short gap.
-
-    `days` are its bars' day numbers, and `broken` the rows that do not link to the row before.
-    """
+) -> OpenDays:
+    """`days` are its bars' day numbers, and `broken` the rows that do not link back."""
     windows = [window for window in coverage.windows.get(instrument, []) if window.all_series]
     asked = coverage.mask((window.start, window.end) for window in windows)
     final = np.zeros(coverage.size, np.int64)
@@ -108,23 +116,32 @@ def open_days(
         by = asked_on - FINAL_AFTER_DAYS * DAY
         final += coverage.mask((w.start, min(w.end, by)) for w in windows if w.asked_on == asked_on)
 
+    wanted, settled = coverage.mask([span]), coverage.settled & ~coverage.lost
     linked, gap = np.zeros_like(asked), np.zeros_like(asked)
+    holes: list[Span] = []
     if len(days):
         linked[: days[-1]] = True
     for before, after in zip(days[broken - 1], days[broken], strict=True):
-        linked[before:after] = False
-        gap[before + 1 : after] = after - before <= SHORT_GAP_DAYS
-    # With no link to vouch for it, an empty stretch is believed when it is seen on two days.
-    done = (asked & linked) | ((final >= 1 + coverage.weekday) & ~gap)
-    done |= coverage.settled | (coverage.absent & ~coverage.missing)
+        between = slice(before + 1, after)
+        linked[between] = False
+        gap[between] = after - before <= SHORT_GAP_DAYS
+        if (wanted & coverage.weekday & ~settled)[between].any():
+            holes.append((from_number(before + 1), from_number(after - 1)))
+    # With no link to vouch for it, an empty stretch is believed when it is seen on two days, or
+    # when the market has no file for it either. A short gap stays open.
+    empty = (final >= 1 + coverage.weekday) | (asked & coverage.absent & ~coverage.missing)
+    done = settled | (asked & linked) | (empty & ~gap)
     if len(days):
         done[days[0] : days[-1]] |= (linked & ~coverage.weekday)[days[0] : days[-1]]
-    done[days] = True
+    undelivered = coverage.mask(
+        (day, day)
+        for day, session in coverage.calendar.sessions.items()
+        if day >= FIRST_DELIVERY_FILE and not session.delivery_rows
+    )
+    done[days] = (asked | ~undelivered)[days]
     done[day_number(today()) - RECENT_DAYS : day_number(today())] = False
-    still = coverage.mask([span]) & ~done
-    return [*map(from_number, np.flatnonzero(still))], [
-        *map(from_number, np.flatnonzero(still & gap))
-    ]
+    still, in_gaps = (np.flatnonzero(wanted & ~done & mask) for mask in (True, gap))
+    return OpenDays([*map(from_number, still)], [*map(from_number, in_gaps)], holes)
 
 
 def windows_over(days: list[date], limit: int) -> list[Span]:

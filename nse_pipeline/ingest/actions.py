@@ -13,7 +13,7 @@ from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.parse import parse
 from nse_pipeline.ingest.summary import Failure
 from nse_pipeline.ingest.upsert import upsert
-from nse_pipeline.store import actions, identity
+from nse_pipeline.store import actions, bars
 
 Board = Literal["main", "sme"]
 _BOARDS: tuple[Board, ...] = ("main", "sme")
@@ -27,8 +27,7 @@ def action_requests(
     """What to ask for, to adjust the bars from `start`, or all of them, to the latest stored."""
     with home.database.read() as connection:
         covered = [span for span in actions.coverage(connection) if not span.symbol]
-        traded = [found.traded for found in identity.directory(connection).instruments]
-    stored = [day for span in traded if span for day in span]
+        stored = [day for span in bars.extents(connection).values() for day in span]
     first = max((start or min(stored, default=today())) - _UNSETTLED, FIRST_SESSION)
     last = min(max([end or today(), *stored]), today())
     requests = []
@@ -57,6 +56,6 @@ def sync_actions(
                 raise ContentError(load.failure_reason, load.message)
             loads.append(load)
         except (TransportError, ContentError) as error:
-            watch.saw(error.reason, error.message)
+            watch.saw_error(error)
             failures[board] = Failure(f"corporate actions ({board})", error.reason, error.message)
     return loads, list(failures.values())

@@ -8,6 +8,7 @@ from nse_pipeline.ingest.home import Home
 from nse_pipeline.store import reminders
 
 _BLOCKS = ("HTTP_401", "HTTP_403", "HTTP_429", "TIMEOUT")
+_NO_DATA = ("NON_CSV_RESPONSE", "EMPTY_RESPONSE", "CUT_OFF")
 _BAD_IN_A_ROW = 5  # two holidays running can give four web pages
 
 
@@ -42,7 +43,7 @@ class Watch:
         """Takes the outcome of each request to NSE: None, or why it failed."""
         if reason and reason.endswith((*_BLOCKS, "CONNECTION_FAILURE")):
             raise Stopped(reason, message)
-        bad = reason is not None and (reason == "NON_CSV_RESPONSE" or "HTTP_5" in reason)
+        bad = reason is not None and (reason in _NO_DATA or "HTTP_5" in reason)
         self._bad = self._bad + 1 if bad else 0
         if self._bad >= _BAD_IN_A_ROW:
             cause = f"NSE answered {self._bad} requests in a row with no data, as in a block."
@@ -51,7 +52,7 @@ class Watch:
             raise stopped
 
     def saw_error(self, error: NsePipelineError) -> None:
-        if isinstance(error, Stopped):
-            raise error
-        if isinstance(error, TransportError):
-            self.saw(error.reason, error.message)
+        # A reply that began and then broke off shows that NSE is within reach.
+        began = isinstance(error, TransportError) and error.status
+        cut = began and error.reason.endswith("CONNECTION_FAILURE")
+        self.saw("CUT_OFF" if cut else error.reason, error.message)

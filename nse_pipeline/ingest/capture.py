@@ -65,7 +65,8 @@ def _capture(home: Home, kind: CaptureKind, ask: Callable[[], Reply], **request:
             )
             if kind in ("prices", "delivery", "probe") and error.status == 404:
                 return kept  # an answer, not a failure: there is no such file
-            refusal = Load(kept, failure_reason=f"HTTP_{error.status}", message=error.message)
+            reason = error.reason.partition("_")[2]  # without its stage
+            refusal = Load(kept, failure_reason=reason, message=error.message)
             upsert(home, [Parsed(refusal)])
         raise
     kept = home.archive.keep(

@@ -89,7 +89,7 @@ def _ask(
     try:
         load = read(capture_market_file(home, kind, day))
     except (TransportError, ContentError) as error:
-        watch.saw(error.reason, error.message)
+        watch.saw_error(error)
         return Failure(f"{day} {kind}", error.reason, error.message)
     watch.saw(load.failure_reason, load.message)
     if load.failure_reason and load.failure_reason not in NO_SUCH_FILE:

@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
-from nse_pipeline.domain.days import DAY, FIRST_SESSION, Span, days_in
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, Span, day_number, days_in
 from nse_pipeline.domain.gate import Resolved
 from nse_pipeline.domain.identity import DUSK, Instrument
 from nse_pipeline.domain.planning import broken_links, open_days
@@ -25,6 +25,15 @@ class Target:
     span: Span | None = None
     days: list[date] = field(default_factory=list)  # that may hold a bar not yet stored
     gaps: list[date] = field(default_factory=list)  # those of them that a broken link points to
+    holes: list[Span] = field(default_factory=list)  # where broken links show bars to be missing
+    has_bars: bool = False  # in its span
+
+    @property
+    def has_new_id(self) -> bool:
+        if not self.resolved or self.resolved.id_issuer != "portfolio":
+            return False
+        ids = self.instrument.ids if self.instrument else []
+        return all(known.id != self.resolved.global_instrument_id for known in ids)
 
 
 def default_start(stored: Span | None, end: date) -> date:
@@ -38,11 +47,11 @@ def assess(
     home: Home, targets: Sequence[Target], start: date | None, end: date, refresh: bool
 ) -> None:
     """Fills in each target's instrument, span and days from what is stored now."""
+    names = [t.resolved.provider_symbol if t.resolved else t.name for t in targets]
     with home.database.read() as connection:
-        directory = identity.directory(connection)
+        directory = identity.directory(connection, about=names)
         coverage = calendar.coverage(connection, directory)
-        for target in targets:
-            name = target.resolved.provider_symbol if target.resolved else target.name
+        for target, name in zip(targets, names, strict=True):
             found = target.instrument = directory.get(name)
             span = target.span = target.span or (
                 start or default_start(found.traded if found else None, end),
@@ -52,6 +61,11 @@ def assess(
             columns = ["close", "prev_close"]
             for bars in histories(connection, [found] if found else [], span[0], DUSK, columns):
                 days, broken = bars.days, broken_links(bars["close"], bars["prev_close"])
-            target.days, target.gaps = open_days(coverage, found, days, broken, span)
+            target.has_bars = bool(
+                ((days >= day_number(span[0])) & (days <= day_number(end))).any()
+            )
+            target.days, target.gaps, target.holes = open_days(coverage, found, days, broken, span)
             if refresh:
                 target.days = days_in(span[0], end)
+            elif target.has_new_id and not target.days:
+                target.days = [end]  # only a reply ties an id to its symbol

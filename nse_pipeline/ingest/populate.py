@@ -79,13 +79,18 @@ def populate_daily_bars(
 def capture(home: Home, instrument: Resolved, window: Span, series: str = "ALL") -> Capture:
     """The reply, and the symbol changes too if they are needed to tell whose rows it holds."""
     captured = capture_history(home, instrument, window, series)
-    if (
-        home.settings.portfolio_url
-        and "SYMBOL_MISMATCH" in parse(home, captured).load.rejection_reasons
-    ):
+    if home.settings.portfolio_url and _hints_at_rename(home, captured, instrument):
         with suppress(TransportError, ContentError):  # without them, those rows are rejected
             current_list(home, "renames", "renames")
     return captured
+
+
+def _hints_at_rename(home: Home, captured: Capture, instrument: Resolved) -> bool:
+    """The id was known under another symbol, or the reply has rows under one."""
+    known = home.directory([instrument.global_instrument_id]).get(instrument.global_instrument_id)
+    if known and all(span.symbol != instrument.provider_symbol for span in known.spans):
+        return True
+    return "SYMBOL_MISMATCH" in parse(home, captured).load.rejection_reasons
 
 
 def result_of(load: Load) -> PopulateResult:

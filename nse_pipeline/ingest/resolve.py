@@ -5,7 +5,7 @@ from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
 from nse_pipeline.domain.gate import Resolved, pass_gate
-from nse_pipeline.domain.identity import Directory, Instrument, as_global_id, clean_name
+from nse_pipeline.domain.identity import Directory, Instrument, Listing, as_global_id, clean_name
 from nse_pipeline.errors import InstrumentError, TransportError
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.lists import Lists, current_lists
@@ -23,10 +23,8 @@ class Resolver:
         self._home, self._headers = home, identity_headers
         self.lists = Lists() if home.settings.portfolio_url else current_lists(home)
         self.directory: Directory = home.directory()
-        self._listed = {
-            self.directory.get(listing.isin) or self.directory.get(listing.symbol): listing
-            for listing in self.lists.listed
-        }
+        # In reverse, so that the main board wins for a share that has left the SME board.
+        self._listed = {self._instrument(row): row for row in reversed(self.lists.listed)}
 
     def resolve(self, name: str) -> Resolved:
         name = clean_name(name)
@@ -41,7 +39,18 @@ class Resolver:
         metadata = fetch_metadata(self._home.settings, global_id, self._headers)
         return pass_gate(metadata, name, global_id, "portfolio")
 
+    def _instrument(self, listing: Listing) -> Instrument | None:
+        """By symbol, unless the list is old and the symbol has gone to another company."""
+        holder = self.directory.get(listing.symbol)
+        if holder and listing.isin in holder.isins:
+            return holder
+        return self.directory.get(listing.isin) or holder
+
     def _from_lists(self, name: str, instrument: Instrument | None) -> Resolved:
+        if instrument is None and as_global_id(name):
+            # It was shown by a fetch that failed, or in another home.
+            same = (known for known, row in self._listed.items() if _id_for(row) == name)
+            instrument = next(same, None)
         listing = self._listed.get(instrument)
         if listing is None and self.lists.failures:
             failure = self.lists.failures[-1]
@@ -55,10 +64,9 @@ class Resolver:
                 name,
                 "NSE's lists hold no ETFs or delisted shares: `nse-pipeline sync` loads those.",
             )
-        # An id that users have seen is kept. A new one is the same in every home.
-        seed = f"nse:{listing and (listing.isin or listing.symbol)}"
+        # An id that users have seen is kept.
         seen = as_global_id(name) or _portfolio_id(instrument)
-        first = instrument.ids[0].id if instrument.ids else str(uuid5(NAMESPACE_OID, seed))
+        first = instrument.ids[0].id if instrument.ids else _id_for(listing)
         metadata: dict[str, Any] = {
             "globalInstrumentId": seen or first,
             "status": "ACTIVE" if listing else "UNLISTED",
@@ -75,6 +83,11 @@ class Resolver:
             ],
         }
         return pass_gate(metadata, name, seen or first, "nse")
+
+
+def _id_for(listing: Listing | None) -> str:
+    """The same in every home."""
+    return str(uuid5(NAMESPACE_OID, f"nse:{listing and (listing.isin or listing.symbol)}"))
 
 
 def _portfolio_id(instrument: Instrument | None) -> str | None:

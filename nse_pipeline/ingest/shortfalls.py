@@ -1,0 +1,43 @@
+"""What a sync could not get although no request failed, in words."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import date
+
+from nse_pipeline.domain.calendar import Calendar
+from nse_pipeline.domain.days import Span, describe_span, is_weekday, spans_of
+from nse_pipeline.domain.planning import FIRST_DELIVERY_FILE
+from nse_pipeline.ingest.needs import Target
+
+_SHOWN = 5
+
+
+def of_market(calendar: Calendar, asked: Collection[date]) -> Iterator[str]:
+    unproved = ("pending", "not_loaded")
+    if absent := [day for day in asked if is_weekday(day) and calendar.state(day) in unproved]:
+        yield (
+            f"NSE has no market file for {_listed(spans_of(absent, reach=3))}: the market was "
+            "closed, or it is not published yet."
+        )
+    sessions = (calendar.sessions.get(day) for day in asked if day >= FIRST_DELIVERY_FILE)
+    if late := [session.day for session in sessions if session and not session.delivery_rows]:
+        yield (
+            f"Delivery is not published for {_listed(spans_of(late, reach=3))}. The prices are "
+            "stored, and a later sync adds it."
+        )
+
+
+def of_targets(targets: Iterable[Target], missing_sessions: Collection[Span]) -> Iterator[str]:
+    for target in targets:
+        if target.span and not target.has_bars:
+            yield f"{target.name} has no bars in {describe_span(*target.span)}."
+        # A session that the whole market lacks is reported once, not for each share.
+        if holes := [hole for hole in target.holes if hole not in missing_sessions]:
+            yield (
+                f"{target.name} lacks bars in {_listed(holes)}, going by its previous closes. "
+                "Sync later, or sync the whole market for those days."
+            )
+
+
+def _listed(spans: list[Span]) -> str:
+    more = f" and {len(spans) - _SHOWN} more" if len(spans) > _SHOWN else ""
+    return ", ".join(describe_span(*span) for span in spans[:_SHOWN]) + more
