@@ -56,6 +56,8 @@ def import_files(
 
     with Home(settings) as home, Loader(home) as loader:
         loader.resume()
+        if loader.loads:
+            summary.notes.append(f"Counted too: {len(loader.loads)} left by an unfinished run.")
         for done, source in enumerate(sources):
             if isinstance(source, Archive):
                 progress(done, len(sources), source.location)

@@ -41,8 +41,7 @@ def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> V
     """Re-hashes the archive, and proves that the database is what its captures parse to."""
     home, result = Home(settings), VerifyResult()
     try:
-        if home.database.is_corrupt():
-            raise damaged(home.database.location)
+        _require_sound(home.database)
         # Listed before the snapshot, so that a load which ends meanwhile is no fault.
         outcomes, archived = home.archive.outcome_names(), home.archive.capture_ids()
         with home.database.read() as stored:
@@ -65,23 +64,37 @@ def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> V
 def rebuild(*, progress: Progress = quiet, settings: Settings | None = None) -> RebuildResult:
     """Makes the database again from the archive. Until it is whole, readers see the old one."""
     home = Home(settings)
-    file, set_aside = home.database.file, None
-    if file and home.database.is_corrupt():
-        with _scratch(file.parent) as fresh:
-            _refill(home, fresh, progress)
-            assert fresh.file
-            set_aside = f"{file}.damaged-{stamp(now())}"
-            for suffix in ("-wal", "-shm", ""):
-                if (part := Path(f"{file}{suffix}")).exists():
-                    part.replace(f"{set_aside}{suffix}")
-            fresh.file.replace(file)
-    else:
+    set_aside = None
+    try:
+        _require_sound(home.database)
         _refill(home, home.database, progress)
+    except StorageError as error:
+        if error.reason != "DATABASE_DAMAGED" or not home.database.file:
+            raise
+        set_aside = _replace_file(home, home.database.file, progress)
     with Loader(home) as loader:
         loader.resume()
     with home.database.read() as connection:
         captures = len(ledger.capture_ids(connection))
         return RebuildResult(captures, bars.count(connection), home.database.location, set_aside)
+
+
+def _require_sound(database: Database) -> None:
+    if database.is_corrupt():
+        raise damaged(database.location)
+
+
+def _replace_file(home: Home, file: Path, progress: Progress) -> str:
+    """Builds a new SQLite file beside the damaged one, and gives where that one was put."""
+    set_aside = f"{file}.damaged-{stamp(now())}"
+    with _scratch(file.parent) as fresh:
+        _refill(home, fresh, progress)
+        assert fresh.file
+        for suffix in ("-wal", "-shm", ""):
+            if (part := Path(f"{file}{suffix}")).exists():
+                part.replace(f"{set_aside}{suffix}")
+        fresh.file.replace(file)
+    return set_aside
 
 
 def _refill(home: Home, database: Database, progress: Progress) -> None:
@@ -91,7 +104,8 @@ def _refill(home: Home, database: Database, progress: Progress) -> None:
                 "ARCHIVE_DAMAGED",
                 f"The archive at {home.archive.location} lacks {len(lacking)} of the database's "
                 f"captures, such as {min(lacking)}, so nothing was rebuilt. Check "
-                "NSE_PIPELINE_ARCHIVE_URL, or restore the archive from a backup.",
+                "NSE_PIPELINE_ARCHIVE_URL, or restore the archive from a backup. To do without "
+                "them, rebuild into an empty database.",
             )
         if _has_unrecorded_commit(home, connection):
             record_last_outcome(home, connection)

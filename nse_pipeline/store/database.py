@@ -21,6 +21,10 @@ from nse_pipeline.store import schema
 Connection = sa.Connection
 _WRITE_LOCK, _REQUEST_LOCK = 0x4E5345_01, 0x4E5345_02  # PostgreSQL advisory locks
 _BUSY_SECONDS = 600
+_SQLITE_DAMAGE = re.compile(
+    r".*malformed.*|file is not a database|unsupported file format|no such (table|column): .*"
+    r"|Could not decode to UTF-8"
+)
 _ALEMBIC = Lock()  # it keeps the running migration in a global
 
 
@@ -99,11 +103,14 @@ class Database:
 
     def is_corrupt(self) -> bool:
         """Whether SQLite's file is damaged beyond what a transaction can replace."""
+        if not self.file:
+            return False
         try:
             with self.read() as connection:
-                faults = (
-                    connection.scalars(sa.text("PRAGMA quick_check")).all() if self.file else ()
-                )
+                for table in schema.metadata.tables.values():
+                    connection.execute(table.select().limit(0))
+                connection.exec_driver_sql("SELECT * FROM daily_bars LIMIT 0")
+                faults = connection.scalars(sa.text("PRAGMA quick_check")).all()
                 # Faults of structure start so. SQLite 3.40 also reports nulls that are not there.
                 return any(str(fault).startswith("***") for fault in faults)
         except StorageError as error:
@@ -124,7 +131,10 @@ class Database:
                     self._migrate(connection)
                 yield connection
         except (sa.exc.SQLAlchemyError, driver_error) as error:
-            raise self._failure(getattr(error, "orig", None) or error) from None
+            cause = getattr(error, "orig", None) or error
+            if isinstance(error, sa.exc.DBAPIError) and not isinstance(cause, driver_error):
+                raise  # from another database, open around this one
+            raise self._failure(cause) from None
 
     @contextmanager
     def _exclusive(self, connection: Connection) -> Iterator[None]:
@@ -168,8 +178,8 @@ class Database:
         cause = str(error).strip().partition("\n")[0]
         for secret in (self._url.password, self._url.query.get("password")):
             cause = cause.replace(str(secret), "***") if secret else cause
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return damaged(f"{self.location}: {cause}")
+        if self.file and (found := _SQLITE_DAMAGE.search(cause)):
+            return damaged(found[0])
         return StorageError(
             message=f"The database at {self.location} cannot be used: {cause}. What was stored is "
             "intact. Check that it is running and writable and has free space, then run this again."
@@ -214,5 +224,11 @@ def _sqlite(file: Path) -> sqlite3.Connection:
     sealed = not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
     uri = f"{file.as_uri()}{'?immutable=1' * sealed}"
     connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS)
-    connection.execute("PRAGMA cache_size = -64000")
+    try:
+        connection.execute("PRAGMA cache_size = -64000")
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        connection.close()  # Windows cannot move a damaged file that is still open
+        if isinstance(error, sqlite3.Error):
+            raise
+        raise sqlite3.DatabaseError("malformed database schema") from None
     return connection

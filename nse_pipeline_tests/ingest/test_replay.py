@@ -105,7 +105,12 @@ def test_a_lost_or_damaged_sqlite_file_is_made_again(filled, home):
     before, file = contents(), home / "nse.sqlite"
     whole, noise = file.read_bytes(), random.Random(0).randbytes(4096)
     half = len(whole) // 8192 * 4096
-    for damage in (None, b"", noise, whole[:half], whole[:half] + noise + whole[half + 4096 :]):
+    for damage in (
+        *(None, b"", noise, whole[:half], whole[:half] + noise + whole[half + 4096 :]),
+        whole.replace(b"CREATE TABLE renames", b"CREATE TABL\xff renames"),
+        whole.replace(b"rejection_reasons", b"rejection_seasons"),
+        whole.replace(b"Z-", b"Z\xff"),
+    ):
         file.unlink() if damage is None else file.write_bytes(damage)
         assert "rebuild" in nse.verify().problems[0]
         kept = nse.rebuild().damaged_file

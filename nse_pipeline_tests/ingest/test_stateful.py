@@ -46,7 +46,8 @@ class Store(RuleBasedStateMachine):
 
     def model(self):
         bars = {}
-        for layout, rows in sorted(self.said[::-1], key=lambda said: LAYOUTS[said[0]][1]):
+        newest_first = self.said[::-1]
+        for layout, rows in sorted(newest_first, key=lambda said: LAYOUTS[said[0]][1]):
             for key, values in rows.items():
                 known = bars.setdefault(key, dict.fromkeys(FIELDS))
                 for name, value in zip(FIELDS, values, strict=True):
