@@ -54,6 +54,9 @@ def read_actions(table: Table, parsed: Parsed) -> None:
         if own and not factor:
             detail = f"factor '{row['factor'][:40]}' is not a price factor, such as 0.1 or 1/3"
             parsed.rejections.append(Rejection(line, "INVALID_DATE_OR_VALUE", detail, symbol, day))
+        elif series and series != "-" and not series.isalnum():
+            detail = f"series '{series}' is not a series"
+            parsed.rejections.append(Rejection(line, "MALFORMED_ROW", detail, symbol, day))
         elif series in (None, "", "-", *EQUITY_SERIES):
             segment = "user" if own else asked or ("sme" if series in SME_SERIES else "main")
             text = " ".join(row.get("text", "").split())

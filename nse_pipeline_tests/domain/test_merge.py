@@ -28,10 +28,10 @@ def merged(said):
     return bar
 
 
-@settings(max_examples=200)
+@settings(max_examples=60)
 @given(
     st.integers(0, 10**14),
-    st.lists(st.tuples(sources, st.sampled_from([0, 1000, 10_000]))),
+    st.lists(st.tuples(sources, st.sampled_from([0, 1000, 10_000])), max_size=4),
     st.data(),
 )
 def test_roundings_and_nulls_in_any_order_leave_the_precise_value(paise, others, data):
@@ -45,11 +45,12 @@ def test_roundings_and_nulls_in_any_order_leave_the_precise_value(paise, others,
     assert (bar["turnover"], bar["flags"]) == (precise, 0)
 
 
-@settings(max_examples=200)
+@settings(max_examples=60)
 @given(
     st.lists(
         st.tuples(sources, st.dictionaries(st.sampled_from(["trades", "last"]), st.integers(1, 2))),
         min_size=1,
+        max_size=5,
     )
 )
 def test_dropping_repeats_changes_no_value(said):

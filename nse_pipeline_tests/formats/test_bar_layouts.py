@@ -239,3 +239,8 @@ def test_a_quotation_mark_left_open_does_not_swallow_rows():
     assert "never closed" in read(data).load.message
     closed = read(data.replace(b"split\n", b'split\nin two"\n'))
     assert [action.text for action in closed.actions] == ["split in two", "bonus"]
+
+
+def test_an_action_with_a_garbled_series_is_rejected_and_not_lost_unseen():
+    rows = b"SYMBOL,SERIES,PURPOSE,EX-DATE\nA,EQ.,Bonus 1:1,15-Jan-2024\nB,EQ,AGM,15-Jan-2024\n"
+    assert read(rows).load.rejection_reasons == {"MALFORMED_ROW": 1}
