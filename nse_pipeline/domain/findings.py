@@ -32,6 +32,7 @@ class Finding:
     end: date
     message: str  # what is wrong; can hold text from a file
     advice: str  # what to do about it
+    size: int = 0  # how far off a value is, in per cent, to rank findings of one check
 
 
 @dataclass(frozen=True)

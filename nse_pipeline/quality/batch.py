@@ -39,7 +39,10 @@ class Batch:
         return bool(self.bars.days[row] - self.steps.cover.previous_day[row] > SHORT_GAP_DAYS)
 
     def finding(
-        self, row: int, check: str, severity: Severity, message: str, advice: str
+        self, row: int, check: str, severity: Severity, message: str, advice: str, ratio: float = 1
     ) -> Finding:
-        day = self.day(row)
-        return Finding(check, severity, self.instrument(row).symbol, day, day, message, advice)
+        """`ratio` is the value over what it should be."""
+        day, size = self.day(row), round(100 * max(ratio, 1 / max(ratio, 1e-9)) - 100)
+        return Finding(
+            check, severity, self.instrument(row).symbol, day, day, message, advice, size
+        )

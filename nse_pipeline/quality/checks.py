@@ -1,6 +1,6 @@
 """The one set of checks, for the command, for Dagster and for the report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from datetime import date
 
@@ -64,7 +64,8 @@ def check(
                 last_bars[batch.instrument(row)] = batch.day(row)
 
         named = None if instruments is None else set(snapshot.instruments)
-        findings += rejected_rows(snapshot, named, first, last)
+        rejected = list(rejected_rows(snapshot, named, first, last))
+        findings = [*_without_gaps_left_by(rejected, findings), *rejected]
         findings += market_checks.staleness(snapshot, last_bars, min(last, today()))
         findings += _session_findings(coverage, named, traded, first, last)
         if named is None and traded:
@@ -79,6 +80,18 @@ def check(
     days = days_in(since, until) if since and until else []
     states = _day_states(coverage, last_bars, traded, days)
     return CheckResult(now(), since, until, instrument_count, traded.total(), findings, states)
+
+
+def _without_gaps_left_by(rejected: list[Finding], findings: list[Finding]) -> Iterator[Finding]:
+    """A rejected row is the cause of the gap after it, and is reported in its place."""
+    lost = defaultdict(list)
+    for row in rejected:
+        if row.severity == "error" and row.start == row.end:
+            lost[row.symbol].append(row.end)
+    for finding in findings:
+        days = lost[finding.symbol] if finding.check == "instrument_gap" else []
+        if not any(finding.start <= day < finding.end for day in days):
+            yield finding
 
 
 def _session_findings(

@@ -56,7 +56,8 @@ def instrument_gaps(batch: Batch) -> Iterator[Finding]:
             f"The previous close on {day} is {rupees(previous)}, but {before} closed at "
             f"{rupees(close)}: {cause}."
         )
-        yield replace(batch.finding(row, "instrument_gap", severity, message, advice), start=start)
+        found = batch.finding(row, "instrument_gap", severity, message, advice, previous / close)
+        yield replace(found, start=start)
 
 
 def breaks(batch: Batch) -> Iterator[Finding]:
@@ -72,7 +73,7 @@ def breaks(batch: Batch) -> Iterator[Finding]:
 
 
 def _jump(batch: Batch, step: Step) -> Finding:
-    when = "over days never loaded" if step.flags & Flag.AFTER_GAP else "overnight"
+    when = "over days never loaded" if step.flags & Flag.AFTER_GAP else "at the open"
     message = f"It moved {step.move - 1:+.0%} {when}, and no corporate action explains that."
     if step.applied:
         message += f" Listed: {_texts(batch, step)}."
@@ -83,7 +84,7 @@ def _jump(batch: Batch, step: Step) -> Finding:
         message += " No actions are loaded for it, so its earlier adjusted values are null."
     ordinary = batch.after_pause(step.row) and 1 / _RESUMES_WITHIN < step.move < _RESUMES_WITHIN
     severity: Severity = "info" if ordinary else "warning"
-    return batch.finding(step.row, "unexplained_jump", severity, message, advice)
+    return batch.finding(step.row, "unexplained_jump", severity, message, advice, step.move)
 
 
 def _action(batch: Batch, step: Step) -> Finding:
@@ -94,7 +95,7 @@ def _action(batch: Batch, step: Step) -> Finding:
     elif step.flags & Flag.DEMERGER and step.flags & Flag.AFTER_GAP:
         message = f"{texts} fell in days that were never loaded, so it is not adjusted for."
     elif step.flags & Flag.DEMERGER:
-        message = f"{texts}: the demerger's factor, {factor}, is estimated from the open."
+        message = f"The factor {factor} for {texts} is an estimate from the open."
     else:
         message = f"{texts} could not be read, so it is not adjusted for."
         if "unread" not in step.kinds:
@@ -102,7 +103,8 @@ def _action(batch: Batch, step: Step) -> Finding:
                 "Import that day's actions of the share as a CSV of symbol, ex-date and purpose, "
                 "with a purpose such as 'Dividend Rs 2'."
             )
-    return batch.finding(step.row, "corporate_action", "warning", message, advice)
+    ratio = float(step.total) if step.flags & Flag.DEMERGER else step.move
+    return batch.finding(step.row, "corporate_action", "warning", message, advice, ratio)
 
 
 def _texts(batch: Batch, step: Step) -> str:

@@ -21,7 +21,7 @@ _LONGEST_TEXT = 500
 
 # What a calendar cell can show, as a sign and a name. A month shows the first that it holds.
 _STATES = {
-    "missing": ("✕", "missing"),
+    "missing": ("✕", "in a gap with a missing session"),
     "error": ("!", "with an error"),
     "not_loaded": ("?", "not loaded"),
     "pending": ("…", "pending"),

@@ -32,6 +32,7 @@ def rejected_rows(
     ]
     stored = _loads_of_bars(snapshot, [row for _, row in rejected])
 
+    told: set[object] = set()
     for load_id, row in rejected:
         load = loads[load_id]
         first, last = (row.day, row.day) if row.day else _span(load)
@@ -43,6 +44,11 @@ def rejected_rows(
             continue
         if instruments is not None and owner not in instruments:
             continue
+        # One bar is one finding, however many lines and files spoil it.
+        fault = (row.symbol, row.day, row.reason, row.impossible, of_bars)
+        if row.symbol and row.day and fault in told:
+            continue
+        told.add(fault)
         finding = Finding(
             "rejected_rows",
             "error" if of_bars and not bar_from else "warning",

@@ -5,7 +5,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from nse_pipeline.domain.days import DAY
 from nse_pipeline.domain.findings import CheckResult, Finding
 from nse_pipeline.errors import InstrumentError, NsePipelineWarning
 from nse_pipeline.quality.charts import candlestick
@@ -15,7 +14,7 @@ from nse_pipeline.reading.frames import read_bars
 from nse_pipeline.settings import Settings
 
 _CHARTS = 6
-_AROUND = 30 * DAY
+_AROUND = 20  # bars on each side, which for a suspended share can reach back years
 
 
 def write_report(result: CheckResult, path: Path, settings: Settings | None = None) -> None:
@@ -25,10 +24,10 @@ def write_report(result: CheckResult, path: Path, settings: Settings | None = No
 
 
 def _charts(findings: list[Finding], settings: Settings | None) -> list[tuple[Finding, str]]:
-    """The most serious first, taking turns among the checks so that one cannot fill the page."""
+    """The most serious and largest first. The checks take turns, so none fills the page."""
     turns: Counter[tuple[str, str]] = Counter()
     ranked = []
-    for finding in findings:
+    for finding in sorted(findings, key=lambda finding: -finding.size):
         if finding.symbol and finding.check != "stale" and finding.severity != "info":
             turns[finding.severity, finding.check] += 1
             ranked.append(
@@ -39,8 +38,9 @@ def _charts(findings: list[Finding], settings: Settings | None) -> list[tuple[Fi
         if len(charts) < _CHARTS and (finding.symbol, finding.end) not in charts:
             with warnings.catch_warnings(), suppress(InstrumentError):
                 warnings.simplefilter("ignore", NsePipelineWarning)
-                span = finding.end - _AROUND, finding.end + _AROUND
-                bars = read_bars(finding.symbol, *span, settings=settings)
+                bars = read_bars(finding.symbol, settings=settings)
+                at = int((bars["date"].dt.date < finding.end).sum())
+                bars = bars.iloc[max(at - _AROUND, 0) : at + _AROUND]
                 if len(bars):
                     chart = candlestick(bars, finding.symbol or "", [finding.end])
                     charts[finding.symbol, finding.end] = finding, chart

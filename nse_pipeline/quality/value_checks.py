@@ -26,7 +26,9 @@ def ohlc_range(batch: Batch) -> Iterator[Finding]:
         ]
         subject = f"The {' and '.join(strays)} {'are' if strays[1:] else 'is'}"
         message = f"{subject} outside {_range(low[row], high[row])}."
-        yield batch.finding(row, "ohlc_range", "error", message, _REFETCH)
+        ends = opens[row], close[row]
+        ratio = max(max(ends) / high[row], low[row] / min(ends))
+        yield batch.finding(row, "ohlc_range", "error", message, _REFETCH, ratio)
 
 
 def turnover(batch: Batch) -> Iterator[Finding]:
@@ -42,17 +44,20 @@ def turnover(batch: Batch) -> Iterator[Finding]:
     for row in batch.rows(bad_value | bad_vwap):
         if bad_value[row]:
             what = f"Turnover {rupees(value[row])} on {volume[row]} shares is an average"
+            average = value[row] / max(volume[row], 1)
         else:
             what = f"The average price {rupees(vwap[row])} is"
+            average = vwap[row]
         message = f"{what} outside {_range(low[row], high[row])}."
-        yield batch.finding(row, "turnover", "error", message, _REFETCH)
+        yield batch.finding(row, "turnover", "error", message, _REFETCH, average / high[row])
 
 
 def delivery(batch: Batch) -> Iterator[Finding]:
     volume, delivered = batch.bars["volume"], batch.bars["delivery_quantity"]
     for row in batch.rows((volume != NULL) & (delivered > volume)):
         message = f"Delivery of {delivered[row]} is above the volume of {volume[row]}."
-        yield batch.finding(row, "delivery", "error", message, _REFETCH)
+        ratio = delivered[row] / max(volume[row], 1)
+        yield batch.finding(row, "delivery", "error", message, _REFETCH, ratio)
 
 
 def sources_disagree(batch: Batch) -> Iterator[Finding]:

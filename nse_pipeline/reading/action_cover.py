@@ -44,7 +44,7 @@ class ActionCover:
 
     def require(self, rows: Mask, since: date) -> None:
         """Refuses unless actions are loaded up to each of these rows, counting from `since`."""
-        after = np.maximum(self.previous_day, day_number(since) - 1)
+        after = np.clip(day_number(since) - 1, self.previous_day, self._bars.days)
         if len(lacking := np.flatnonzero(rows & self._uncovered(_ENOUGH, after))):
             bars = self._bars
             span = from_number(after[lacking].min() + 1), from_number(bars.days[lacking].max())

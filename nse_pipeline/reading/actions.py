@@ -8,7 +8,7 @@ from nse_pipeline.domain.actions import Action
 from nse_pipeline.domain.adjustment import effects_of
 from nse_pipeline.domain.bars import Flag, flag_names
 from nse_pipeline.domain.days import from_number
-from nse_pipeline.domain.identity import DAWN, DUSK, Instrument, clean_name
+from nse_pipeline.domain.identity import DAWN, DUSK, Instrument
 from nse_pipeline.reading import steps
 from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
 from nse_pipeline.settings import Settings
@@ -31,9 +31,8 @@ def list_actions(
 ) -> list[ActionRow]:
     """One instrument's actions and breaks. With none: all that are unread or unmatched."""
     with open_snapshot(settings, instrument) as snapshot:
-        named = None if instrument is None else [clean_name(instrument)]
-        found = actions.standing(snapshot.connection, DAWN, DUSK, named)
-        if instrument is not None and (snapshot.directory.get(instrument) or not found):
+        found = actions.standing(snapshot.connection, DAWN, DUSK, snapshot.names)
+        if snapshot.names and (snapshot.directory.get(snapshot.names[0]) or not found):
             return rows_of(snapshot)
         owned = steps.actions_by_instrument(snapshot, found)
     rows = [
@@ -60,7 +59,7 @@ def rows_of(snapshot: Snapshot) -> list[ActionRow]:
             )
             placed.add(action)
         if step.flags & Flag.UNEXPLAINED_JUMP or step.blind:
-            when = "over days never loaded" if step.flags & Flag.AFTER_GAP else "overnight"
+            when = "over days never loaded" if step.flags & Flag.AFTER_GAP else "at the open"
             text = f"It moved {step.move - 1:+.0%} {when}, and no action says why."
             rows.append(ActionRow(instrument.symbol, day, "jump", None, "not_applied", flags, text))
     symbols = {span.symbol for span in instrument.spans}

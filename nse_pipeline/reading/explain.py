@@ -23,7 +23,7 @@ from nse_pipeline.domain.days import (
     is_weekday,
     today,
 )
-from nse_pipeline.domain.identity import DUSK, Instrument, clean_name
+from nse_pipeline.domain.identity import DUSK, Instrument
 from nse_pipeline.domain.merge import differs, merge
 from nse_pipeline.domain.records import BAR_LAYOUTS, Load, Rejection
 from nse_pipeline.errors import ActionsNotLoadedError, StorageError
@@ -70,7 +70,8 @@ def explain(instrument: str, day: DateLike, *, settings: Settings | None = None)
     archive = open_archive(settings)
     with open_snapshot(settings, instrument) as snapshot:
         # A share whose every row was rejected is no instrument, and still has an answer.
-        known, name = snapshot.directory.get(instrument), clean_name(instrument)
+        [name] = snapshot.names or []
+        known = snapshot.directory.get(name)
         held = {s.symbol for s in known.spans if s.start <= day < s.until} if known else {name}
         rejected = _rejected(snapshot, held, day)
         said = bars.observations(snapshot.connection, held, day, day)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nse_pipeline.domain.adjustment import ONE, Adjust, Step
 from nse_pipeline.domain.bars import NULL, PLACES, QUANTITIES, Flag
+from nse_pipeline.errors import ContentError
 from nse_pipeline.store.histories import Histories
 
 ADJUSTED_PLACES = 10
@@ -50,7 +51,14 @@ class Scaling:
         for start, stop, factor in self._runs(column):
             doubled = scaled[start:stop] * (2 * factor.numerator) + factor.denominator
             scaled[start:stop] = doubled // (2 * factor.denominator)
-        whole = pa.array(scaled, pa.decimal128(38, 0))
+        try:
+            whole = pa.array(scaled, pa.decimal128(38, 0))
+        except pa.ArrowInvalid:
+            raise ContentError(
+                "FACTOR_TOO_LARGE",
+                f"An adjusted {column} has too many digits, so some action's factor is wrong. "
+                "`nse-pipeline check` names it.",
+            ) from None
         return pc.if_else((values == NULL) | self.blind, None, whole).view(ADJUSTED)
 
     def _runs(self, column: str) -> list[Run]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from nse_pipeline.domain.coverage import Coverage
 from nse_pipeline.domain.days import DateLike, as_moment
-from nse_pipeline.domain.identity import Directory, Instrument
+from nse_pipeline.domain.identity import Directory, Instrument, clean_name
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import calendar, identity, ledger
 from nse_pipeline.store.database import Connection, open_database
@@ -34,7 +34,7 @@ class Snapshot:
         self.connection = connection
         self.known = known  # the last load that counts, or None for all
         several = isinstance(names, Iterable) and not isinstance(names, str)
-        self.names = None if names is None else list(map(str, names if several else [names]))
+        self.names = None if names is None else list(map(_name, names if several else [names]))
         self.directory = identity.directory(connection, known, self.names)
 
     @cached_property
@@ -70,3 +70,8 @@ class Snapshot:
 
     def histories(self, start: date, end: date, columns: Sequence[str]) -> Iterator[Histories]:
         return histories(self.connection, self.instruments, start, end, columns, self.known)
+
+
+def _name(given: object) -> str:
+    """PostgreSQL refuses even to look up a NUL or half a character."""
+    return clean_name(str(given)).encode(errors="replace").decode().replace("\0", "?")

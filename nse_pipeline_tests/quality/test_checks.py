@@ -1,3 +1,4 @@
+import re
 from collections import Counter, defaultdict
 from datetime import date
 from pathlib import Path
@@ -91,6 +92,13 @@ def test_a_corrected_row_clears_its_error():
     assert [row[:3] for row in found(DAYS[0])] == [("info", "sources_disagree", "BBB")]
 
 
+def test_one_spoiled_bar_is_one_finding():
+    bars = share("AAA", 100, 101, 102)
+    for layout in ("udiff", "full"):
+        load_bars(bars, [bars[1]._replace(open=bars[1].low)], layout=layout)
+    assert found(DAYS[2]) == [("error", "rejected_rows", "AAA", DAYS[1], DAYS[1])]
+
+
 def test_single_histories_show_their_own_gaps_and_staleness(standin):
     bars = [
         *share("WHOLE", *range(100, 110)),
@@ -114,6 +122,13 @@ def test_counts_only_what_lies_in_the_range():
     load_bars(share("GONE", 100), share("AAA", 100, 100, 100))
     result = nse.check(["GONE", "AAA"], DAYS[1], DAYS[2])
     assert (result.instruments, result.bars, result.start) == (1, 2, DAYS[1])
+
+
+def test_the_report_charts_the_largest_faults_first():
+    load_bars(share("EARLY", 100, 60, 60), share("LARGE", 100, 100, 10))
+    write_report(nse.check(), Path("report.html"))
+    charts = Path("report.html").read_text(encoding="utf-8").partition("Worst cases")[2]
+    assert re.findall(r"volume of (\w+)", charts) == ["LARGE", "EARLY"]
 
 
 def test_the_report_charts_each_kind_and_keeps_hostile_text_inert():

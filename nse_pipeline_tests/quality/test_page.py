@@ -86,7 +86,7 @@ def test_the_calendar_marks_errors_and_missing_days():
     html = render_page(result(findings, states={GAP: "missing", unloaded: "not_loaded"}), [])
     marked = [day for day in range(1, 32) if f"2025-03-{day:02}: with an error" in html]
     assert marked == [7, 10, 12, 25]
-    assert "2025-03-20: missing" in html
+    assert "2025-03-20: in a gap with a missing session" in html
     assert "<dt>Sessions</dt><dd>19</dd>" in html
 
 
@@ -97,7 +97,7 @@ def test_decades_and_many_findings_make_a_small_page():
     assert html.count('class="finding"') == LISTED_PER_GROUP + 3
     assert f"{50_000 - LISTED_PER_GROUP:,} more" in html
     assert "nse-pipeline check --json" in html
-    assert "Mar 2025, days: 1 missing, 1 with an error, 19 stored" in html
+    assert "Mar 2025, days: 1 in a gap with a missing session, 1 with an error, 19 stored" in html
 
 
 def test_the_filter_narrows_by_severity_check_and_text(show):

@@ -118,6 +118,13 @@ def test_rights_undo_a_later_split_of_the_face_value():
     assert column("close", end=DAYS[1]) == [18] * 2
 
 
+def test_absurd_factors_end_in_the_projects_own_error():
+    load_bars(share("AAA", *[100] * 4))
+    load_actions(*(("AAA", day, "Bonus 999999999:1") for day in DAYS[1:4]))
+    with pytest.raises(nse.NsePipelineError, match="nse-pipeline check"):
+        nse.read_bars("AAA", adjust="splits", exact=True)
+
+
 class TestOwnActions:
     def test_replace_nses_but_for_dividends(self, database):
         load_bars(share("AAA", 100, 30))

@@ -72,12 +72,15 @@ def test_any_name_finds_the_whole_history(database):
         assert bars.close.tolist() == [Decimal("100.05"), 101, 102]
 
 
-def test_an_unknown_name_is_an_error_with_close_matches():
+def test_an_unknown_name_is_an_error_with_close_matches(database):
     load_bars(share("RELIANCE", 100))
     with pytest.raises(InstrumentError, match="Did you mean RELIANCE"):
         nse.read_bars(["RELIANCE", "RELAINCE"])
     with pytest.raises(InstrumentError, match="500325"):
         nse.read_closes(500325)
+    for read in (nse.read_bars, nse.list_actions, lambda name: nse.explain(name, DAYS[0])):
+        with pytest.raises(InstrumentError):
+            read("A\0\udcff")
 
 
 @pytest.mark.parametrize(
@@ -105,6 +108,7 @@ def test_no_bars_gives_the_same_columns_and_types(database):
         for empty in (nse.read_bars("IDLE", **options), nse.read_bars([], **options)):
             assert empty.empty and empty.dtypes.equals(full.dtypes)
     for read in (nse.read_closes, nse.read_returns):
+        assert read("AAA", "2199-01-01").empty and read("AAA", end="1900-01-01").empty
         empty, full = read("IDLE"), read("AAA")
         assert (empty.shape, empty.IDLE.dtype) == ((0, 1), "float64")
         assert empty.index.dtype == full.index.dtype

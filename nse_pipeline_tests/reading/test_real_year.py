@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import nse_pipeline as nse
+from nse_pipeline.domain.action_text import read_action
 from nse_pipeline.standin import Bar
 from nse_pipeline_tests.quality.corruptions import missed_corruptions
 from nse_pipeline_tests.reading.stores import told
@@ -75,6 +76,13 @@ def test_the_25_splits_and_bonuses_have_their_factors(year):
         assert sorted(row.factor for row in rows) == sorted(factors), symbol
         first, last = scale[symbol].dropna().iloc[[0, -1]]
         assert first / last == pytest.approx(float(prod(factors))), symbol
+
+
+def test_each_action_that_cannot_be_read_is_listed(year, real_data):
+    rows = pd.read_csv(real_data / ACTIONS).query("SERIES == 'EQ'")
+    texts = {" ".join(text.split()) for text in rows.PURPOSE.dropna()}
+    unread = {t for t in texts if any(e.kind.startswith("unread") for e in read_action(t))}
+    assert unread and unread <= {row.text for row in nse.list_actions(**year)}
 
 
 @pytest.mark.parametrize(("adjust", "on_ex_dates"), [("splits", 11), ("total", 0)])
