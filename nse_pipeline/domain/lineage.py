@@ -99,9 +99,14 @@ def _place(
     issuers: dict[int, set[str]] = defaultdict(set)
     for isin, piece in by_isin.items():
         issuers[pieces.holder(piece)].add(isin[:7])
+    listed_as: dict[str, set[str]] = defaultdict(set)
     for row in listings:
-        if row.isin and [piece.until for piece in held[row.symbol]] == [DUSK]:
-            issuers[pieces.holder(held[row.symbol][0])].add(row.isin[:7])
+        listed_as[row.isin].add(row.symbol)
+    for isin, symbols in listed_as.items():
+        holders = set.intersection(*({*map(pieces.holder, held[symbol])} for symbol in symbols))
+        still_held = any(piece.until == DUSK for symbol in symbols for piece in held[symbol])
+        if isin and len(holders) == 1 and (still_held or len(symbols) > 1):
+            issuers[holders.pop()].add(isin[:7])
 
     def place(row: Listing) -> SymbolSpan:
         known = [(piece, issuers[pieces.holder(piece)]) for piece in held[row.symbol]]
@@ -189,7 +194,13 @@ def _cuts(
 
     # A split keeps the company's part of the ISIN. A new one, after a pause, is a new company.
     issuers = [(s.symbol, s.isin[:7], s.first, s.last) for s in sightings]
-    issuers += [(r.symbol, r.isin[:7], r.listed_on, r.listed_on) for r in listings if r.listed_on]
+    # A company that came by its symbol in a rename was listed under another.
+    taken = {new: day for _, new, day in sorted(renames, key=lambda rename: rename.date)}
+    issuers += [
+        (symbol, isin[:7], day, day)
+        for symbol, isin, _, _, day in listings
+        if day and day >= taken.get(symbol, DAWN)
+    ]
     for symbol, held in _periods(row for row in issuers if row[1].startswith("INE")).items():
         for (_, last), (first, _) in pairwise(sorted(held.values())):
             if (first - last).days > 7 and not any(last < cut <= first for cut in cuts[symbol]):

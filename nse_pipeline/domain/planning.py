@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nse_pipeline.domain.bars import NULL, Ints
+from nse_pipeline.domain.bars import NULL, Ints, Mask
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS, Calendar
 from nse_pipeline.domain.coverage import Coverage
 from nse_pipeline.domain.days import (
@@ -99,6 +99,15 @@ def broken_links(closes: Ints, previous_closes: Ints) -> Ints:
     return np.flatnonzero((stated != NULL) & (stated != closes[:-1])) + 1
 
 
+def undelivered_days(coverage: Coverage) -> Mask:
+    """Sessions whose prices are stored and whose delivery file is not."""
+    return coverage.mask(
+        (day, day)
+        for day, session in coverage.calendar.sessions.items()
+        if day >= FIRST_DELIVERY_FILE and not session.delivery_rows
+    )
+
+
 class OpenDays(NamedTuple):
     days: list[date]  # that may hold a bar, or its delivery, not yet stored
     gaps: list[date]  # those of them in a short gap that a broken link points to
@@ -106,7 +115,12 @@ class OpenDays(NamedTuple):
 
 
 def open_days(
-    coverage: Coverage, instrument: Instrument | None, days: Ints, broken: Ints, span: Span
+    coverage: Coverage,
+    undelivered: Mask,
+    instrument: Instrument | None,
+    days: Ints,
+    broken: Ints,
+    span: Span,
 ) -> OpenDays:
     """`days` are its bars' day numbers, and `broken` the rows that do not link back."""
     windows = [window for window in coverage.windows.get(instrument, []) if window.all_series]
@@ -133,11 +147,6 @@ def open_days(
     done = settled | (asked & linked) | (empty & ~gap)
     if len(days):
         done[days[0] : days[-1]] |= (linked & ~coverage.weekday)[days[0] : days[-1]]
-    undelivered = coverage.mask(
-        (day, day)
-        for day, session in coverage.calendar.sessions.items()
-        if day >= FIRST_DELIVERY_FILE and not session.delivery_rows
-    )
     done[days] = (asked | ~undelivered)[days]
     done[day_number(today()) - RECENT_DAYS : day_number(today())] = False
     still, in_gaps = (np.flatnonzero(wanted & ~done & mask) for mask in (True, gap))

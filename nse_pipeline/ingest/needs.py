@@ -1,18 +1,22 @@
 """What each instrument of a sync still lacks."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 
+from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DAY, FIRST_SESSION, Span, day_number, days_in
 from nse_pipeline.domain.gate import Resolved
 from nse_pipeline.domain.identity import DUSK, Instrument
-from nse_pipeline.domain.planning import broken_links, open_days
+from nse_pipeline.domain.planning import broken_links, open_days, undelivered_days
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.store import calendar, identity
+from nse_pipeline.store.database import Connection
 from nse_pipeline.store.histories import histories
 
 
@@ -51,21 +55,38 @@ def assess(
     with home.database.read() as connection:
         directory = identity.directory(connection, about=names)
         coverage = calendar.coverage(connection, directory)
+        undelivered = undelivered_days(coverage)
         for target, name in zip(targets, names, strict=True):
             found = target.instrument = directory.get(name)
-            span = target.span = target.span or (
-                start or default_start(found.traded if found else None, end),
-                end,
+            first = start or default_start(found.traded if found else None, end)
+            target.span = target.span or (first, end)
+        for target, days, broken in _stored(connection, targets):
+            assert target.span
+            first = target.span[0]
+            target.has_bars = bool(((days >= day_number(first)) & (days <= day_number(end))).any())
+            target.days, target.gaps, target.holes = open_days(
+                coverage, undelivered, target.instrument, days, broken, target.span
             )
-            days = broken = np.zeros(0, np.int64)
-            columns = ["close", "prev_close"]
-            for bars in histories(connection, [found] if found else [], span[0], DUSK, columns):
-                days, broken = bars.days, broken_links(bars["close"], bars["prev_close"])
-            target.has_bars = bool(
-                ((days >= day_number(span[0])) & (days <= day_number(end))).any()
-            )
-            target.days, target.gaps, target.holes = open_days(coverage, found, days, broken, span)
             if refresh:
-                target.days = days_in(span[0], end)
+                target.days = days_in(first, end)
             elif target.has_new_id and not target.days:
                 target.days = [end]  # only a reply ties an id to its symbol
+
+
+def _stored(
+    connection: Connection, targets: Sequence[Target]
+) -> Iterator[tuple[Target, Ints, Ints]]:
+    """Each target with the days of its bars, and the rows of them that do not link back."""
+    groups: dict[date, dict[Instrument, list[Target]]] = defaultdict(lambda: defaultdict(list))
+    for target in targets:
+        if target.instrument and target.span:
+            groups[target.span[0]][target.instrument].append(target)
+        else:
+            yield target, np.zeros(0, np.int64), np.zeros(0, np.int64)
+    for first, group in groups.items():
+        for bars in histories(connection, list(group), first, DUSK, ["close", "prev_close"]):
+            closes, stated = bars["close"], bars["prev_close"]
+            for instrument, ends in zip(bars.instruments, pairwise(bars.bounds), strict=True):
+                rows = slice(*ends)
+                for target in group[instrument]:
+                    yield target, bars.days[rows], broken_links(closes[rows], stated[rows])

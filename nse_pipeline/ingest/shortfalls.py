@@ -1,6 +1,6 @@
 """What a sync could not get although no request failed, in words."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from datetime import date
 
 from nse_pipeline.domain.calendar import Calendar
@@ -26,10 +26,10 @@ def of_market(calendar: Calendar, asked: Collection[date]) -> Iterator[str]:
         )
 
 
-def of_targets(targets: Iterable[Target], missing_sessions: Collection[Span]) -> Iterator[str]:
+def of_targets(targets: Collection[Target], missing_sessions: Collection[Span]) -> Iterator[str]:
+    if empty := [target.name for target in targets if not target.has_bars]:
+        yield f"There are no bars in this range for {_some(empty)}."
     for target in targets:
-        if target.span and not target.has_bars:
-            yield f"{target.name} has no bars in {describe_span(*target.span)}."
         # A session that the whole market lacks is reported once, not for each share.
         if holes := [hole for hole in target.holes if hole not in missing_sessions]:
             yield (
@@ -39,5 +39,9 @@ def of_targets(targets: Iterable[Target], missing_sessions: Collection[Span]) ->
 
 
 def _listed(spans: list[Span]) -> str:
-    more = f" and {len(spans) - _SHOWN} more" if len(spans) > _SHOWN else ""
-    return ", ".join(describe_span(*span) for span in spans[:_SHOWN]) + more
+    return _some([describe_span(*span) for span in spans])
+
+
+def _some(items: list[str]) -> str:
+    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
+    return ", ".join(items[:_SHOWN]) + more

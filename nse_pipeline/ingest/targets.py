@@ -56,10 +56,12 @@ def find_targets(
     resolver = Resolver(home, identity_headers)
     note_list_failures(home, resolver.lists, result)
     members = _members(home, watch, index, result) if index else []
-    targets, unknown = [], []
+    targets, unknown = list[Target](), []
     for name in dict.fromkeys((*names, *members)):
         try:
-            targets.append(Target(name, resolver.resolve(name)))
+            resolved = resolver.resolve(name)
+            if all(target.resolved != resolved for target in targets):
+                targets.append(Target(name, resolved))
         except (InstrumentError, TransportError, ContentError) as error:
             unlisted = error.reason in ("UNKNOWN_INSTRUMENT", "UNSUPPORTED_INSTRUMENT")
             unlisted |= not home.settings.portfolio_url  # also when the lists failed

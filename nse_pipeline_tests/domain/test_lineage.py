@@ -100,6 +100,12 @@ def test_the_isin_tells_an_old_lists_row_from_the_new_holders():
         assert directory.get("A").isins == [OTHER]
 
 
+def test_the_listing_day_of_a_symbols_later_holder_does_not_part_the_earlier_ones_history():
+    changes = renamed("A", "B", 6), renamed("C", "A", 9)
+    directory = build(*changes, seen("A", 1, 1, ONE), seen("A", 1, 5), listed("A", OTHER, 3))
+    assert owners(directory, ("A", 1), ("A", 5), ("A", 9)) == ["B", "B", "A"]
+
+
 def test_an_id_stays_with_whoever_held_the_symbol_then():
     known = GlobalId("0a0a0a0a-0000-4000-8000-000000000001", "portfolio", "A", month(2))
     assert build(known, seen("A", 1, 9), renamed("A", "B", 3)).get(known.id).symbol == "B"

@@ -82,7 +82,7 @@ def test_one_share_takes_windows_newest_first_and_only_those_it_lacks(standin):
 def test_a_weekend_alone_takes_one_window_not_four_files(standin):
     result = nse.sync("FAKE0001", "2026-09-05", "2026-09-06")
     assert (len(windows(standin)), daily_files(standin)) == (1, [])
-    assert result.notes == ["FAKE0001 has no bars in 2026-09-05 to 2026-09-06."]
+    assert result.notes == ["There are no bars in this range for FAKE0001."]
 
 
 def test_an_index_takes_the_cheaper_way_and_says_what_it_means(standin):
@@ -242,6 +242,17 @@ def test_failing_actions_do_not_hold_back_the_bars(standin):
     result = nse.sync(None, *WEEK)
     assert (result.status, result.inserted) == ("SUCCESS", 60)
     assert "No corporate actions (main)" in result.notes[0]
+
+
+def test_actions_alone_ask_for_no_bars(standin):
+    plan = nse.sync(None, *WEEK, only_actions=True, dry_run=True).plan
+    assert nse.sync(None, *WEEK, only_actions=True).requests == plan.requests == 3
+    assert set(nse.status().actions_cover) == {"main", "sme"} and not daily_files(standin)
+
+
+def test_two_names_of_one_share_are_asked_for_once(standin, market):
+    assert nse.sync(["FAKE0001", market.companies[0].isin], *SPAN).status == "SUCCESS"
+    assert len(windows(standin)) == 1
 
 
 def test_ids_synced_through_market_files_resolve_afterwards(portfolio, market):
