@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import dagster as dg
 
-from nse_pipeline.domain.days import INDIA, now, today
+from nse_pipeline.domain.days import DAY, INDIA, now, today
 from nse_pipeline.domain.planning import windows_over
 from nse_pipeline.errors import TransportError
 from nse_pipeline.ingest.blocks import pause_reason
@@ -14,6 +14,7 @@ from nse_pipeline.orchestration import jobs
 from nse_pipeline.orchestration.instance import unfinished_runs
 from nse_pipeline.orchestration.partitions import DAYS_IN_A_RUN, RANGE_TAGS
 from nse_pipeline.orchestration.publication import newly_published, wanted_days
+from nse_pipeline.sources.webhook import notify
 from nse_pipeline.store import ledger
 
 Decision = dg.SkipReason | dg.RunRequest | list[dg.RunRequest]
@@ -24,24 +25,25 @@ def market_sensor(context: dg.SensorEvaluationContext) -> Decision:
     with Home() as home:
         if reason := _wait(context, home, jobs.load_market.name):
             return dg.SkipReason(reason)
+        # Looking here, not in a run, keeps "not yet" out of the run history.
+        try:
+            found = newly_published(home)
+        except TransportError as error:
+            if reason := pause_reason(home):
+                notify(home.settings, "run_failed", reason, failure_reason=error.reason)
+            return dg.SkipReason(reason or f"{error.reason}: {error.message}")
         daily_round = context.cursor != str(today())
-        if daily_round:
-            context.update_cursor(cause := str(today()))
-        else:
-            # Looking here, not in a run, keeps "not yet" out of the run history.
-            try:
-                found = newly_published(home)
-            except TransportError as error:
-                return dg.SkipReason(f"{error.reason}: {error.message}")
-            if found is None:
-                return dg.SkipReason("NSE has published nothing new.")
-            cause = f"{found.kind} {found.sha256[:12]}"
+        if not (found or daily_round):
+            return dg.SkipReason("NSE has published nothing new.")
+        context.update_cursor(str(today()))
+        end = today() if found and found.start == today() else today() - DAY
+        cause = f"{today()} {found.sha256[:12] if found else 'round'}"
         return [
             dg.RunRequest(
                 f"{first} {last} {cause}",
                 tags=dict(zip(RANGE_TAGS, (str(first), str(last)), strict=True)),
             )
-            for first, last in windows_over(wanted_days(home, daily_round), DAYS_IN_A_RUN)
+            for first, last in windows_over(wanted_days(home, end, daily_round), DAYS_IN_A_RUN)
         ]
 
 

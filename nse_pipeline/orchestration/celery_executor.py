@@ -2,11 +2,13 @@
 
 # mypy: allow-untyped-calls
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import dagster as dg
+from celery.exceptions import TaskRevokedError  # type: ignore[import-untyped]
 from dagster._core.execution.retries import RetryMode
 from dagster_celery.core_execution_loop import core_celery_execution_loop
 from dagster_celery.executor import CeleryExecutor, _submit_task
@@ -32,6 +34,8 @@ class _Executor(CeleryExecutor):
         self._broker = broker
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        # dagster-celery registers its one task anew for each step.
+        warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
         submit = partial(_WatchedStep, self._broker)
         yield from core_celery_execution_loop(plan_context, execution_plan, submit)
 
@@ -42,12 +46,21 @@ class _WatchedStep:
     def __init__(self, broker: Broker, app: Any, context: Any, step: Any, *rest: Any) -> None:
         self._broker, self._context, self._key = broker, context, step.key
         self._submit = partial(_submit_task, app, context, step, *rest)
-        self._result, self._losses = self._submit(), 0
+        self._result, self._losses, self._revoked = self._submit(), 0, False
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._result, name)
+    def get(self) -> Any:
+        if self._revoked:
+            raise TaskRevokedError
+        return self._result.get()
+
+    def revoke(self) -> None:
+        """A cancelled run does not wait for a worker to confirm, since none may be up."""
+        self._revoked = True
+        self._result.revoke()
 
     def ready(self) -> bool:
+        if self._revoked:
+            return True
         progress = self._result.info
         worker = progress.get("hostname") if isinstance(progress, dict) else None
         if worker and not self._broker.is_alive(worker) and not self._result.ready():

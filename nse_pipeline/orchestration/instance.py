@@ -34,6 +34,13 @@ def open_instance(settings: Settings) -> Iterator[dg.DagsterInstance]:
             yield instance
 
 
+def expect_many_events(instance: dg.DagsterInstance) -> None:
+    """Dagster connects to PostgreSQL anew for each event, which is ten times the event's cost."""
+    instance.event_log_storage.optimize_for_webserver(
+        statement_timeout=60_000, pool_recycle=600, max_overflow=4
+    )
+
+
 def started_runs(instance: dg.DagsterInstance) -> Sequence[dg.DagsterRun]:
     return instance.get_runs(dg.RunsFilter(statuses=_STARTED))
 

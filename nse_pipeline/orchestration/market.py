@@ -11,6 +11,7 @@ from nse_pipeline.ingest.market import capture_market_days, load_market_days
 from nse_pipeline.ingest.summary import Failure
 from nse_pipeline.orchestration import checks, metadata
 from nse_pipeline.orchestration.captures import unloaded
+from nse_pipeline.orchestration.instance import expect_many_events
 from nse_pipeline.orchestration.market_days import check_days, describe_days
 from nse_pipeline.orchestration.partitions import by_day, in_ranges
 from nse_pipeline.orchestration.steps import working
@@ -21,6 +22,7 @@ from nse_pipeline.sources.webhook import notify
 def market_files(context: dg.AssetExecutionContext) -> None:
     """NSE's daily files of prices and delivery, archived. Asks only for what a day lacks."""
     days = _days(context)
+    expect_many_events(context.instance)
     with working(context, asks_nse=True) as home:
         # Files that an interrupted run or the sensor has archived need not be asked for again.
         held = [c.start for c in unloaded(home) if c.kind in ("prices", "delivery") and c.start]
@@ -47,6 +49,7 @@ def market_files(context: dg.AssetExecutionContext) -> None:
 def market_bars(context: dg.AssetExecutionContext) -> Iterator[Any]:
     """Every share's exact, checked bar of the day, from the archived files. Needs no network."""
     days, run_id = _days(context), context.run.run_id
+    expect_many_events(context.instance)
     with working(context) as home:
         load_market_days(home, days[0], days[-1])
         described, findings = describe_days(home, days), check_days(home, days)

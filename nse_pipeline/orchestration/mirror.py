@@ -12,7 +12,7 @@ from nse_pipeline.domain.records import MARKET_LAYOUTS, Load
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.parse import parse
 from nse_pipeline.orchestration import checks, metadata
-from nse_pipeline.orchestration.instance import started_runs
+from nse_pipeline.orchestration.instance import expect_many_events, started_runs
 from nse_pipeline.orchestration.instrument import review
 from nse_pipeline.orchestration.market_days import check_days, days_of, describe_days
 from nse_pipeline.orchestration.partitions import INSTRUMENTS, RANGE_TAGS
@@ -26,6 +26,7 @@ _CHECKED_DAYS = 31 * DAY  # of the newest; `nse-pipeline check` is far quicker o
 class Mirror:
     def __init__(self, instance: dg.DagsterInstance, home: Home) -> None:
         self._instance, self._home = instance, home
+        expect_many_events(instance)
         self._name = f"nse_pipeline/mirrored/{home.database.location}"
         saved = instance.daemon_cursor_storage.get_cursor_values({self._name})
         self._read = self._saved = int(saved.get(self._name, 0))

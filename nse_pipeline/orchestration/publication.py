@@ -18,18 +18,18 @@ _EAGER_TRIES = 3
 _SLOWER = 8
 
 
-def wanted_days(home: Home, recheck: bool) -> list[date]:
+def wanted_days(home: Home, end: date, recheck: bool) -> list[date]:
     """The days since the last session, and those of the last month that lack a file."""
     plan = market_plan(home)
     stored = plan.calendar.days or [today() - _FIRST_DAYS * DAY]
     start = max(stored[0], min(stored[-1], today() - LONGEST_LOST_DAYS * DAY))
-    return [day for day in days_in(start, today()) if plan.files(day, recheck)]
+    return [day for day in days_in(start, end) if plan.files(day, recheck)]
 
 
 def newly_published(home: Home) -> Capture | None:
-    """Asks for the next file that yesterday and today lack. A run loads a good one."""
+    """Asks for the next file that today or yesterday lacks. A run loads a good one."""
     plan = market_plan(home)
-    for day in (today() - DAY, today()):
+    for day in (today(), today() - DAY):
         for kind in plan.files(day, recheck=False)[:1]:
             if _due(home, kind, day):
                 parsed = parse(home, capture_market_file(home, kind, day))

@@ -22,8 +22,8 @@ def work(settings: Settings) -> int:
     app = make_app({"broker": broker.url, "backend": broker.url})
     app.conf.update(CELERY_OPTIONS)
     create_task(app)
-    # The solo pool needs no fork, so it also runs on Windows.
+    # A thread needs no fork, which Windows lacks, and Dagster cannot take its signals from Celery.
     alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
-    worker = app.Worker(hostname=name, pool="solo", concurrency=1, quiet=True, **alone)
+    worker = app.Worker(hostname=name, pool="threads", concurrency=1, quiet=True, **alone)
     worker.start()
     return int(worker.exitcode or 0)

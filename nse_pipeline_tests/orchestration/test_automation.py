@@ -1,5 +1,6 @@
 import dagster as dg
 import pytest
+from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
 import nse_pipeline as nse
 from nse_pipeline.domain.days import DAY, now
@@ -49,7 +50,7 @@ def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, i
     nse.sync(start=ago(12), end=ago(9))
     standin.withhold(ago(0))
     sensor = Sensor(instance, "market_sensor")
-    assert days_of(sensor.tick()) == [(str(ago(8)), str(ago(0)))]
+    assert days_of(sensor.tick()) == [(str(ago(8)), str(ago(1)))]
     assert nse.status().last_bar == ago(1)
     assert sensor.tick() == "NSE has published nothing new."
 
@@ -86,12 +87,14 @@ def test_a_day_that_does_not_come_is_soon_asked_for_seldom(standin, instance):
     assert len(standin.requests(paths.prices(ago(1)))) == 3 and len(instance.get_runs()) == 1
 
 
-def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(standin, instance, monkeypatch):
+def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(
+    standin, instance, monkeypatch, webhook
+):
     monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
     standin.script("*", 403, repeat=True)
     sensor = Sensor(instance, "market_sensor")
     sensor.tick()
-    assert not sensor.result.success and len(standin.log) == 1
+    assert [told["failure_reason"] for told in webhook] == ["FILE_HTTP_403"]
 
     night = defs().resolve_schedule_def("nightly_schedule")
     reasons = [
@@ -108,6 +111,21 @@ def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(standin, insta
     reminders.remember(Home().database, "block", f"{(now() - DAY).isoformat()} NSE said 403.")
     sensor.tick()
     assert sensor.result.success and nse.status().last_block is None
+
+
+def test_a_backfill_pauses_only_for_a_block_that_came_after_it(standin, instance):
+    def launch(name):
+        started = now().timestamp()
+        instance.add_backfill(
+            PartitionBackfill(name, BulkActionStatus.REQUESTED, False, {}, started)
+        )
+        return lambda: load_days(instance, ago(9), ago(9), **{"dagster/backfill": name})
+
+    standin.script("*", 403)
+    earlier = launch("earlier")
+    assert "HTTP_403" in failure(earlier()).message
+    assert "PAUSED" in failure(earlier()).message
+    assert launch("later")().success
 
 
 def test_the_watchlist_is_synced_once_a_turn_and_when_it_changes(

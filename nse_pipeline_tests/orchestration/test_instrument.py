@@ -10,6 +10,7 @@ from nse_pipeline.ingest.upsert import pending
 from nse_pipeline.standin import HISTORY, IDENTITY_HEADERS, Answer, Market, bar, linked
 from nse_pipeline_tests.orchestration.runs import (
     ago,
+    defs,
     failed_checks,
     failure,
     materializations,
@@ -82,6 +83,22 @@ def test_the_bars_are_made_from_what_only_the_command_line_fetched(standin, mark
     [(_, shown)] = materializations(instance, "instrument_bars")
     assert shown["capture_sha256"] == fetched.capture_sha256 and len(standin.log) == asked
     assert "NO_CAPTURE" in failure(populate(instance, "FAKE0003", only="instrument_bars")).message
+
+
+def main_job():
+    return defs().resolve_job_def("populate_daily_bars")
+
+
+def test_a_run_is_repeated_from_the_step_that_failed(standin, market, instance):
+    standin.script(HISTORY, 404)
+    failed = populate(instance, "FAKE0001", start=ago(2))
+    repeat = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
+    job = dg.reconstructable(main_job)
+    with dg.execute_job(
+        job, instance, tags=failed.dagster_run.tags, reexecution_options=repeat
+    ) as result:
+        assert result.get_step_success_events()[0].step_key == "instrument_csv.capture"
+    assert len(nse.read_bars("FAKE0001")) == 3
 
 
 @pytest.mark.parametrize(
