@@ -134,7 +134,13 @@ def open_days(
     linked, gap = np.zeros_like(asked), np.zeros_like(asked)
     holes: list[Span] = []
     if len(days):
-        linked[: days[-1]] = True
+        # No link reaches before the first bar: its own reply, or the listing day, vouches for that.
+        listed_on = instrument and instrument.listed_on
+        linked[: day_number(listed_on) if listed_on else 0] = True
+        first = from_number(days[0])
+        linked |= coverage.mask((w.start, first) for w in windows if w.start <= first <= w.end)
+        linked[days[0] :] = True
+        linked[days[-1] :] = False
     for before, after in zip(days[broken - 1], days[broken], strict=True):
         between = slice(before + 1, after)
         linked[between] = False

@@ -112,6 +112,19 @@ def test_a_stale_tail_is_not_final(standin):
     assert nse.sync("BANK", *SPAN).inserted == 2
 
 
+def test_an_empty_oldest_window_is_believed_at_once_only_before_the_listing(standin):
+    span = ("2026-07-01", "2026-08-28")
+    standin.market = Market.of(share("BANK", *span) + share("IPO", "2026-08-10", span[1]))
+    listed = standin.market.company("IPO")._replace(listed=date(2026, 8, 10))
+    standin.market.companies = [standin.market.company("BANK"), listed]
+    standin.script(HISTORY, standin.answer, Answer(200, b'{"data":[]}'))
+    nse.sync(["BANK", "IPO"], *span)
+    standin.log.clear()
+    nse.sync(["BANK", "IPO"], *span)
+    assert [symbol for symbol, *_ in windows(standin)] == ["BANK"]
+    assert days_of("BANK") == weekdays(*span)
+
+
 def test_a_hole_in_the_history_is_filled_from_the_daily_files(standin):
     bars = share("BANK", *SPAN)
     standin.market = Market.of(bars)
