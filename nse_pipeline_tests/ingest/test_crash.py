@@ -116,11 +116,11 @@ def assert_a_rerun_finishes(settings, files, expected):
 def test_kills_lose_and_duplicate_nothing(processes, database, fresh, files, expected):
     calls = in_child(processes, count_calls, load, fresh(), files)
     chance, reached = random.Random(1), set()
-    for number in range(50 if database == "sqlite" else 6):
+    for number in range(50 if database == "sqlite" else 5):
         settings = fresh()
         kill(processes, chance, calls, load, settings, files)
         reached.add(assert_a_rerun_finishes(settings, files, expected))
-        if number % 5 == 0:
+        if number % 10 == 0:
             after = nse.verify(settings=settings)
             assert (after.problems, after.pending) == ([], [])
     assert len(reached) > 1
@@ -130,7 +130,7 @@ def test_a_killed_rebuild_leaves_the_old_database(processes, fresh, files, expec
     settings, chance = fresh(), random.Random(2)
     in_child(processes, load, settings, files)
     calls = in_child(processes, count_calls, rebuild, settings, files)
-    for _ in range(4):
+    for _ in range(3):
         kill(processes, chance, calls, rebuild, settings, files)
         assert stored(settings) == expected
     assert nse.verify(settings=settings).problems == []

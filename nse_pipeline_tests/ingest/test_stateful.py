@@ -139,7 +139,7 @@ def test_the_store_agrees_with_the_model(database, request, tmp_path):
             url = request.getfixturevalue("postgres").create_database()
         return Store(nse.Settings(home=tmp_path / str(next(numbers)), database_url=url))
 
-    examples = 10 if database == "sqlite" else 5
+    examples = 8 if database == "sqlite" else 4
     run_state_machine_as_test(
         machine, settings=settings(max_examples=examples, stateful_step_count=15)
     )

@@ -131,5 +131,5 @@ def test_a_write_that_fails_leaves_nothing():
     store(capture("prices"))
     with pytest.raises(nse.NsePipelineError), Home().database.write() as connection:
         connection.execute(schema.bars.delete())
-        connection.execute(schema.bars.insert().values(symbol="INCOMPLETE"))
+        connection.execute(schema.bars.insert().values(symbol="INCOMPLETE", date=DAY))
     assert stored()["close"] == SOUND.close
