@@ -23,6 +23,7 @@ class Sighting(NamedTuple):
     first: date
     last: date
     shared: bool  # another symbol had the ISIN on the same day, so it identifies nothing
+    assumed: bool = False  # the file had no symbol column, so its rows were given this one
 
 
 class Rename(NamedTuple):

@@ -34,6 +34,8 @@ def build_directory(
 ) -> Directory:
     """Renames, listings and ids come oldest news first."""
     renames = _corrected(renames)
+    assumed = [sighting for sighting in sightings if sighting.assumed]
+    sightings = [sighting for sighting in sightings if not sighting.assumed]
     shared = {sighting.isin for sighting in sightings if sighting.shared} | {""}
     identified = [sighting for sighting in sightings if sighting.isin not in shared]
     pieces = _Pieces(_cuts(identified, renames, listings))
@@ -58,6 +60,12 @@ def build_directory(
     listed = _place(listings, identified, pieces, by_isin)
     for global_id in ids:
         pieces.listed(global_id.symbol, None, pieces.held(global_id.symbol))
+    for sighting in assumed:
+        # Rows that were given a symbol before it was anyone's are no company of their own.
+        pieces.listed(sighting.symbol, None, pieces.held(sighting.symbol))
+        for piece in pieces.held(sighting.symbol):
+            first, last = max(sighting.first, piece.start), min(sighting.last, piece.until - DAY)
+            seen += [(day, piece, sighting) for day in (first, last) if first <= last]
 
     instruments: dict[SymbolSpan, Instrument] = {}
     for group in pieces.groups():

@@ -83,7 +83,7 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     if len(keep):
         load.first_date, load.last_date = map(from_number, (days[keep].min(), days[keep].max()))
     isins = cells.read_isins(table.cells["isin"].take(keep)) if "isin" in table.cells else None
-    parsed.sightings = _sightings(parsed.bars, isins)
+    parsed.sightings = _sightings(parsed.bars, isins, table.layout is QUOTE)
     if market:
         sessions, sizes = np.unique(days[keep], return_counts=True)
         parsed.sessions = dict(zip(map(from_number, sessions), sizes.tolist(), strict=True))
@@ -205,13 +205,13 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
     return values
 
 
-def _sightings(bars: pa.Table, isins: pa.Array | None) -> pa.Table:
+def _sightings(bars: pa.Table, isins: pa.Array | None, assumed: bool) -> pa.Table:
     isins = pa.repeat("", len(bars)) if isins is None else isins
     keys = _same_day_groups(isins, ints(bars["date"]))
     shared = (np.bincount(keys)[keys] > 1) & ~cells.is_blank(isins)
     sme = pc.is_in(bars["series"], pa.array(SME_SERIES))
     columns = [bars["symbol"], isins, sme, bars["date"], bars["date"], pa.array(shared)]
-    return pa.table(columns, names=Sighting._fields)
+    return pa.table([*columns, pa.repeat(assumed, len(bars))], names=Sighting._fields)
 
 
 def _windows(parsed: Parsed) -> list[Window]:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import pyarrow.compute as pc
 
-from nse_pipeline.domain.identity import DAWN, DUSK, SymbolSpan, clean_name
+from nse_pipeline.domain.days import DAY
+from nse_pipeline.domain.identity import DAWN, DUSK, Directory, SymbolSpan, clean_name
 from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats.contents import read_contents, refused
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.store import actions, bars
+from nse_pipeline.store import actions, bars, ledger
 
 _NAMED_FOR = re.compile(
     r"Quote-Equity-(.+?)(?:-(?:EQ|BE|BZ|SM|ST|SZ|ALL))?-\d\d-\d\d-\d{4}"
@@ -25,7 +26,7 @@ def parse(home: Home, capture: Capture, settle: Callable[[], None] = lambda: Non
 
     def symbols() -> list[SymbolSpan]:
         settle()
-        return _symbols(home, capture)
+        return _symbols(capture, home.directory)
 
     parsed = read_contents(capture, home.archive.body(capture), symbols)
     try:
@@ -38,14 +39,37 @@ def parse(home: Home, capture: Capture, settle: Callable[[], None] = lambda: Non
     return parsed
 
 
-def _symbols(home: Home, capture: Capture) -> list[SymbolSpan]:
+def outdated_quotes(home: Home) -> list[Capture]:
+    """Files with no symbol column whose rows, by a rename learned since, have other symbols."""
+    with home.database.read() as connection:
+        stored = [load for load in ledger.latest_loads(connection, "quote") if load.rows_accepted]
+    if not stored:
+        return []
+    directory = home.directory({span.symbol for load in stored for span in load.symbols})
+
+    def during(load: Load, spans: list[SymbolSpan]) -> set[SymbolSpan]:
+        assert load.first_date and load.last_date
+        first, until = load.first_date, load.last_date + DAY
+        clipped = (SymbolSpan(s.symbol, max(s.start, first), min(s.until, until)) for s in spans)
+        return {span for span in clipped if span.start < span.until}
+
+    return [
+        load.capture
+        for load in stored
+        if during(load, _symbols(load.capture, lambda _: directory)) != during(load, load.symbols)
+    ]
+
+
+def _symbols(
+    capture: Capture, directory_about: Callable[[list[str]], Directory]
+) -> list[SymbolSpan]:
     named = _NAMED_FOR.search(capture.source) if capture.imported else None
     symbol = capture.subject or (named and clean_name(named[1] or named[2]))
     if not symbol:
         raise ContentError(
             "NO_SYMBOL", "Neither its columns nor its name give a symbol. Pass --symbol."
         )
-    directory = home.directory([symbol])
+    directory = directory_about([symbol])
     instrument = directory.holder(symbol, capture.day) or directory.get(symbol)
     if instrument is None:
         return [SymbolSpan(symbol, DAWN, DUSK)]

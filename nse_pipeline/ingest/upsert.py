@@ -9,7 +9,7 @@ from nse_pipeline.archive.archive import stamp
 from nse_pipeline.domain.records import MARKET_LAYOUTS, Capture, Load, Parsed
 from nse_pipeline.errors import StorageError
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.parse import parse
+from nse_pipeline.ingest.parse import outdated_quotes, parse
 from nse_pipeline.store import ledger
 from nse_pipeline.store.commit import write_batch
 from nse_pipeline.store.database import Connection
@@ -21,6 +21,16 @@ _BATCH_FILES = 200
 
 
 def upsert(home: Home, batch: Sequence[Parsed]) -> list[Load]:
+    loads = _commit(home, batch)
+    try:
+        for capture in outdated_quotes(home):
+            _commit(home, [parse(home, capture)])
+    except StorageError as error:
+        log.warning("A file with no symbol column waits to be read again. %s", error)
+    return loads
+
+
+def _commit(home: Home, batch: Sequence[Parsed]) -> list[Load]:
     with home.database.write() as connection:
         record_last_outcome(home, connection)
         write_batch(connection, batch)

@@ -81,16 +81,17 @@ def bars(
     return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
 
 
+_HELD = (
+    (schema.bars.c.symbol == schema.symbols.c.symbol)
+    & (schema.bars.c.date >= schema.symbols.c.valid_from)
+    & (schema.bars.c.date < schema.symbols.c.valid_until)
+)
+
+
 def extents(connection: Connection) -> dict[str, Span]:
     """The first and last bar of each instrument that has any, by its present symbol."""
-    table, symbols = schema.bars, schema.symbols
-    held = (
-        table.c.symbol == symbols.c.symbol,
-        table.c.date >= symbols.c.valid_from,
-        table.c.date < symbols.c.valid_until,
-    )
-    ends = (sa.select(end(table.c.date)).where(*held) for end in (sa.func.min, sa.func.max))
-    query = sa.select(symbols.c.instrument, *(end.scalar_subquery() for end in ends))
+    ends = (sa.select(end(schema.bars.c.date)).where(_HELD) for end in (sa.func.min, sa.func.max))
+    query = sa.select(schema.symbols.c.instrument, *(end.scalar_subquery() for end in ends))
     found: dict[str, Span] = {}
     for name, first, last in connection.execute(query):
         if first:
@@ -100,8 +101,12 @@ def extents(connection: Connection) -> dict[str, Span]:
 
 
 def count(connection: Connection) -> int:
-    inserted = sa.select(sa.func.sum(schema.loads.c.inserted))
-    return connection.scalar(inserted.where(schema.loads.c.layout.in_(BAR_LAYOUTS))) or 0
+    """From the loads, which is quick, less the rows that were read again under another symbol."""
+    loads, seen = schema.loads, schema.sightings
+    inserted = sa.select(sa.func.sum(loads.c.inserted)).where(loads.c.layout.in_(BAR_LAYOUTS))
+    assumed = schema.bars.c.symbol.in_(sa.select(seen.c.symbol).where(seen.c.assumed))
+    outdated = sa.select(sa.func.count()).where(assumed, ~sa.exists().where(_HELD))
+    return (connection.scalar(inserted) or 0) - (connection.scalar(outdated) or 0)
 
 
 def _select(

@@ -23,6 +23,8 @@ from nse_pipeline.store import bulk, rows
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.schema import global_ids, listings, renames, sightings, symbols
 
+_SIGHTING_KEY = [column.name for column in sightings.primary_key]
+
 
 def directory(
     connection: Connection, known: int | None = None, about: Iterable[str] | None = None
@@ -126,12 +128,12 @@ def _add_sightings(connection: Connection, batch: Sequence[Parsed]) -> set[str]:
     whole = (symbols.c.valid_from == DAWN) & (symbols.c.valid_until == DUSK)
     alone = sa.select(symbols.c.instrument).group_by(symbols.c.instrument)
     alone = alone.having(sa.func.sum(sa.case((whole, 1), else_=2)) == 1)
-    unseen = after.join(before, ["symbol", "isin", "sme", "shared"], join_type="left anti")
+    unseen = after.join(before, [*_SIGHTING_KEY, "shared"], join_type="left anti")
     entangled = set(after["symbol"].to_pylist()) - set(connection.scalars(alone).all())
     return entangled | set(unseen["symbol"].to_pylist())
 
 
 def _widest(seen: pa.Table) -> pa.Table:
-    ends = [("first", "min"), ("last", "max"), ("shared", "any"), ("load_id", "min")]
-    merged = seen.group_by(["symbol", "isin", "sme"], use_threads=False).aggregate(ends)
-    return merged.rename_columns(seen.column_names)
+    ends = {"first": "min", "last": "max", "shared": "any", "load_id": "min"}
+    merged = seen.group_by(_SIGHTING_KEY, use_threads=False).aggregate(list(ends.items()))
+    return merged.rename_columns([*_SIGHTING_KEY, *ends]).select(seen.column_names)

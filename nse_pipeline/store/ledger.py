@@ -89,6 +89,12 @@ def loads_since(connection: Connection, layouts: Collection[str], since: datetim
     return _loads(connection, *stored, captures.c.retrieved_at >= since)
 
 
+def latest_loads(connection: Connection, layout: str) -> list[Load]:
+    """The last load of each capture in this layout."""
+    found = _loads(connection, loads.c.layout == layout)
+    return list({load.capture.id: load for load in found}.values())
+
+
 def last_commit(connection: Connection) -> list[Load]:
     newest = sa.select(loads.c.stored_at).order_by(loads.c.id.desc()).limit(1).correlate(None)
     return _loads(connection, loads.c.stored_at == newest.scalar_subquery())

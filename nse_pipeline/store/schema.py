@@ -151,13 +151,14 @@ windows = _table(
 
 sightings = _table(
     "sightings",
-    key="symbol isin sme",
+    key="symbol isin sme assumed",
     symbol=Symbol,
     isin=sa.Text,
     sme=sa.Boolean,
     first=Day,
     last=Day,
     shared=sa.Boolean,
+    assumed=sa.Boolean,
     load_id=sa.Integer,
 )
 renames = _table(

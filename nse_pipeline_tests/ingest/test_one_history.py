@@ -11,6 +11,7 @@ import nse_pipeline as nse
 from nse_pipeline.standin import Market, Rename, writers
 from nse_pipeline.standin.market import isin_for
 from nse_pipeline.store.database import open_database
+from nse_pipeline_tests.formats.samples import quote_csv
 from nse_pipeline_tests.ingest.looking import as_printed, cells, days_of, share, stored, weekdays
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -167,3 +168,23 @@ def test_any_order_and_repetition_of_files_gives_the_same_bars(
         assert [(bar["symbol"], bar["flags"], *cells(bar)) for bar in stored()] == expected
 
     holds()
+
+
+@pytest.mark.parametrize("rename_first", [True, False])
+def test_a_file_with_no_symbol_column_follows_a_rename_whenever_it_is_learned(
+    database, tmp_path, rename_first
+):
+    quotes = tmp_path / "Quote-Equity-NEW-EQ-07-09-2026-to-10-09-2026.csv"
+    quotes.write_bytes(quote_csv(share("NEW", ONE[0], TWO[1])))
+    changes = tmp_path / "symbolchange.csv"
+    changes.write_bytes(writers.symbol_changes([Rename("OLD", "NEW", starts(TWO))]))
+
+    for path in (changes, quotes) if rename_first else (quotes, changes):
+        assert nse.import_files(path).status == "SUCCESS"
+
+    bars = nse.read_bars()
+    assert bars.symbol.tolist() == ["NEW"] * 4
+    assert bars.traded_as.tolist() == ["OLD", "OLD", "NEW", "NEW"]
+    assert nse.read_instruments().symbol.tolist() == ["NEW"]
+    assert nse.status().bars == 4
+    assert nse.verify().ok

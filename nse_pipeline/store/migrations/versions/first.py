@@ -109,12 +109,12 @@ def upgrade() -> None:
     )
     create(
         "sightings",
-        "symbol isin sme",
+        "symbol isin sme assumed",
         ("symbol", SYMBOL),
         ("isin", sa.Text),
         ("sme", sa.Boolean),
         ("first last", DAY),
-        ("shared", sa.Boolean),
+        ("shared assumed", sa.Boolean),
         ("load_id", sa.Integer),
     )
     create(
