@@ -1,9 +1,10 @@
 """Which days have been loaded, for the market and for each instrument."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -38,30 +39,37 @@ class Coverage:
 
     def __init__(
         self,
-        calendar: Calendar,
+        runs: Sequence[Span],
+        calendar: Callable[[], Calendar],
         directory: Directory,
         windows: Iterable[Window],
         absent: Iterable[date],
     ) -> None:
-        """`absent` are days for which NSE had no market file, when asked a while later."""
-        self.calendar = calendar
+        """`runs` are the stretches of linked sessions, in order, which is all that a read needs.
+
+        `absent` are days for which NSE had no market file, when asked a while later.
+        """
+        self._calendar = calendar
         self.windows: dict[Instrument | None, list[Window]] = defaultdict(list)
         for window in windows:
             if holder := directory.holder(window.symbol, window.held_on):
                 self.windows[holder].append(window)
 
-        self.size = day_number(max([today(), *calendar.days[-1:]])) + 2
-        self.missing = self.mask(calendar.gaps())
-        self.settled = self.mask([(calendar.days[0], calendar.days[-1])] if calendar.days else [])
-        self.settled &= ~self.missing
+        gaps = [(before[1] + DAY, after[0] - DAY) for before, after in pairwise(runs)]
+        self.size = day_number(max([today(), *(end for _, end in runs)])) + 2
+        self.settled, self.missing = self.mask(runs), self.mask(gaps)
         # With no proof either way, only a past weekday is expected to have bars.
         self.weekday = np.is_busday(np.arange(self.size).astype("datetime64[D]"))
         self._open = self.weekday & self.mask([(FIRST_SESSION, today() - DAY)])
         self.absent = self.mask((day, day) for day in absent)
         self._open &= ~self.absent & ~self.settled
-        for start, end in calendar.gaps():
+        for start, end in gaps:
             gap = slice(day_number(start), day_number(end) + 1)
             self._open[gap] |= (end - start).days < 7 or not self._open[gap].any()
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return self._calendar()
 
     @cached_property
     def lost(self) -> Mask:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from nse_pipeline.domain.calendar import LINKED_SHARE, Calendar, Session
 from nse_pipeline.domain.coverage import Coverage, Window
-from nse_pipeline.domain.days import DAY, india_day
+from nse_pipeline.domain.days import DAY, Span, india_day
 from nse_pipeline.domain.identity import Directory
 from nse_pipeline.domain.records import NO_SUCH_FILE, Parsed
 from nse_pipeline.store import bulk, ledger, rows
@@ -31,7 +31,19 @@ def coverage(connection: Connection, directory: Directory, known: int | None = N
     symbols = {span.symbol for instrument in directory.instruments for span in instrument.spans}
     named = bulk.among(connection, windows.c.symbol, symbols)
     received = rows.select(connection, windows, Window, named, known=known)
-    return Coverage(calendar(connection, known), directory, received, absent)
+    runs = _runs(connection, known)
+    return Coverage(runs, lambda: calendar(connection, known), directory, received, absent)
+
+
+def _runs(connection: Connection, known: int | None) -> list[Span]:
+    """The stretches of linked sessions, without reading every session out of the database."""
+    stored = sa.select(sessions).where(sa.true() if known is None else sessions.c.load_id <= known)
+    one, other = stored.subquery(), stored.subquery()
+    firsts = sa.select(one.c.day).where(~sa.exists().where(other.c.day == one.c.follows))
+    linked_to = sa.select(other.c.follows).where(other.c.follows.is_not(None))
+    lasts = sa.select(one.c.day).where(one.c.day.not_in(linked_to))
+    ends = (sorted(connection.scalars(query)) for query in (firsts, lasts))
+    return list(zip(*ends, strict=True))
 
 
 def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
