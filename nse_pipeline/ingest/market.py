@@ -18,7 +18,7 @@ from nse_pipeline.ingest.capture import capture_market_file
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.parse import parse
 from nse_pipeline.ingest.summary import Failure
-from nse_pipeline.ingest.upsert import Loader
+from nse_pipeline.ingest.upsert import Loader, unloaded
 from nse_pipeline.store import calendar, ledger
 
 
@@ -68,13 +68,12 @@ def capture_market_days(
 
 def load_market_days(home: Home, start: date, end: date) -> list[Load]:
     """Loads every archived market file of these days, with no network."""
+    waiting = unloaded(home)  # first, so that one which is loaded meanwhile is in both lists
     with home.database.read() as connection:
-        known = ledger.capture_ids(connection)
         loaded = ledger.loads_of_days(connection, MARKET_LAYOUTS, start, end)
-    unloaded = map(home.archive.capture, set(home.archive.capture_ids()) - known)
     captures = {load.capture for load in loaded if not load.failure_reason} | {
         capture
-        for capture in unloaded
+        for capture in waiting
         if capture.kind in ("prices", "delivery") and start <= (capture.start or date.min) <= end
     }
     with Loader(home) as loader:

@@ -48,6 +48,13 @@ def record_last_outcome(home: Home, connection: Connection) -> None:
         home.archive.record_outcome(loads)
 
 
+def unloaded(home: Home) -> list[Capture]:
+    """The archive's captures that this database has no load of."""
+    archived = set(home.archive.capture_ids())
+    with home.database.read() as connection:
+        return [home.archive.capture(name) for name in archived - ledger.capture_ids(connection)]
+
+
 def pending(home: Home) -> list[str]:
     """The ids of captures that were archived but never loaded, here or into another database."""
     archived = home.archive.capture_ids()

@@ -1,16 +1,11 @@
-"""Finds captures from the archive and the ledger, which outlast Dagster's run history."""
+"""Finds a capture in the archive and the ledger, which outlast Dagster's run history."""
 
 from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.records import Capture
 from nse_pipeline.errors import InstrumentError
 from nse_pipeline.ingest.home import Home
+from nse_pipeline.ingest.upsert import unloaded
 from nse_pipeline.store import ledger
-
-
-def unloaded(home: Home) -> list[Capture]:
-    archived = set(home.archive.capture_ids())
-    with home.database.read() as connection:
-        return [home.archive.capture(name) for name in archived - ledger.capture_ids(connection)]
 
 
 def latest_history(home: Home, name: str) -> Capture:
