@@ -1,11 +1,12 @@
 """What every step does around its work: open the home, heed a block, and fail in plain words."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
 import dagster as dg
+from dagster._core.errors import DagsterUserCodeProcessError
+from dagster._utils.error import SerializableErrorInfo
 
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.ingest.blocks import Stopped, pause_reason
@@ -17,18 +18,14 @@ from nse_pipeline.store import reminders
 Context = dg.OpExecutionContext | dg.AssetExecutionContext
 
 
-class Failed(dg.Failure):
-    """A failure that its message explains, shown with no stack trace."""
+class Failed(DagsterUserCodeProcessError, dg.Failure):
+    """A failure that its message explains. Dagster shows the first base as is, with no stack."""
 
     def __init__(self, error: NsePipelineError) -> None:
+        text = f"{error.reason}: {error.message}"
         details = {"failure_reason": error.reason, "message": error.message}
-        super().__init__(f"{error.reason}: {error.message}", details, allow_retries=False)
-        # Dagster has no switch for this. It formats the stack, and then asks for the text.
-        sys.tracebacklimit = 0
-
-    def __str__(self) -> str:
-        vars(sys).pop("tracebacklimit", None)
-        return str(self.description)
+        shown = [SerializableErrorInfo(text, [], "Failed")]
+        super().__init__(text, details, allow_retries=False, user_code_process_error_infos=shown)
 
 
 @contextmanager

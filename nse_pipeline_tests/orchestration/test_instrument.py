@@ -58,9 +58,9 @@ def test_a_click_stores_and_shows_the_last_30_days(database, market, instance):
     ],
 )
 def test_a_bad_request_makes_no_run_and_no_call(standin, instance, home, config, reason):
-    with pytest.raises(dg.DagsterConfigMappingFunctionError) as refusal:
+    with pytest.raises(dg.Failure) as refusal:
         populate(instance, "FAKE0001", **config)
-    assert reason in str(refusal.value.__cause__)
+    assert not hasattr(sys, "tracebacklimit") and str(refusal.value).startswith(reason)
     assert not instance.get_runs() and not standin.log and not home.exists()
 
 
@@ -140,7 +140,7 @@ def test_a_refused_reply_is_recorded_and_fails_in_plain_words(standin, market, i
     standin.script(HISTORY, Answer(200, b"<html>Access denied</html>"))
     error = failure(populate(instance, "FAKE0001"))
     assert "NON_CSV_RESPONSE: NSE's reply for FAKE0001 was archived" in error.message
-    assert not (error.stack or error.cause or error.context or hasattr(sys, "tracebacklimit"))
+    assert not (error.stack or error.cause or error.context)
     assert not pending(Home()) and not materializations(instance, "instrument_bars")
     [told] = webhook
     assert (told["event"], told["failure_reason"]) == ("run_failed", "NON_CSV_RESPONSE")
