@@ -19,6 +19,11 @@ from nse_pipeline.store import ledger
 
 Decision = dg.SkipReason | dg.RunRequest | list[dg.RunRequest]
 
+_BROKEN_LOADS = dg.RunsFilter(
+    job_name=jobs.load_market.name,
+    statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED],
+)
+
 
 def market_sensor(context: dg.SensorEvaluationContext) -> Decision:
     """Loads each day once NSE publishes it. Once a day it also catches up, and rechecks."""
@@ -37,7 +42,9 @@ def market_sensor(context: dg.SensorEvaluationContext) -> Decision:
             return dg.SkipReason("NSE has published nothing new.")
         context.update_cursor(str(today()))
         end = today() if found and found.start == today() else today() - DAY
-        cause = f"{today()} {found.sha256[:12] if found else 'round'}"
+        # Dagster runs a key once. The same file gets a new one only after a run that broke off.
+        broken = context.instance.get_runs_count(_BROKEN_LOADS)
+        cause = f"{today()} {found.sha256[:12] if found else 'round'} {broken}"
         return [
             dg.RunRequest(
                 f"{first} {last} {cause}",

@@ -29,8 +29,8 @@ class Sensor:
         self.instance, self.sensor = instance, defs().resolve_sensor_def(name)
         self.cursor, self.keys = None, set()
 
-    def tick(self):
-        """The requests that were run, or why there were none."""
+    def tick(self, status=None):
+        """The requests that were run, or that ended in `status` unrun, or why there were none."""
         context = dg.build_sensor_context(self.instance, self.cursor, definitions=defs())
         tick = self.sensor.evaluate_tick(context)
         self.cursor = tick.cursor
@@ -38,7 +38,10 @@ class Sensor:
         for request in requests:
             self.keys.add(request.run_key)
             tags = {**request.tags, "dagster/sensor_name": self.sensor.name}
-            self.result = run_job(self.instance, self.sensor.job_name, tags=tags)
+            if status:
+                self.instance.add_run(dg.DagsterRun(self.sensor.job_name, status=status))
+            else:
+                self.result = run_job(self.instance, self.sensor.job_name, tags=tags)
         return requests or tick.skip_message
 
 
@@ -65,6 +68,14 @@ def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, i
     asked = len(standin.log)
     assert sensor.tick() == "NSE has published nothing new."
     assert len(standin.log) == asked and len(instance.get_runs()) == 3
+
+
+def test_a_day_whose_run_was_cut_short_is_loaded_at_the_next_look(instance):
+    nse.sync(start=ago(2), end=ago(1))
+    sensor = Sensor(instance, "market_sensor")
+    for status in (dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE, None):
+        sensor.tick(status)
+    assert nse.status(ago(0)).required_day_is_in
 
 
 def test_the_daily_round_rechecks_recent_days_and_takes_late_delivery(standin, instance):
