@@ -101,11 +101,13 @@ class Mirror:
         free = [key for key in self._days if not any(a <= key <= b for a, b in busy)]
         loads = {key: self._days.pop(key) for key in sorted(free)[-_DAYS_AT_ONCE:]}
         if days := [*map(date.fromisoformat, self._unreported("market_bars", loads))]:
+            # A new materialization voids a day's check results, so those must be made again.
+            before = self._instance.get_materialized_partitions(dg.AssetKey("market_bars"))
             for day, shown in describe_days(self._home, days).items():
                 self._report("market_files", str(day), {})
                 self._report("market_bars", str(day), shown)
-            if recent := [day for day in days if day >= self._checked_from]:
-                self._report_checks("market_bars", check_days(self._home, recent))
+            if due := [day for day in days if day >= self._checked_from or str(day) in before]:
+                self._report_checks("market_bars", check_days(self._home, due))
 
     def _unreported(
         self, asset: str, loads: dict[str, Load], key_of: Callable[[str], str] | None = None

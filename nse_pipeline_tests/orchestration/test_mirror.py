@@ -53,6 +53,21 @@ def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance,
     assert partitions(instance, "market_bars") == partitions(instance, "market_files") == days
 
 
+def test_an_old_day_that_is_shown_again_keeps_a_check_result(standin, instance):
+    standin.market = invent_market("2025-03-06", "2025-04-15", shares=3)
+    load_days(instance, date(2025, 3, 7), date(2025, 3, 8))
+    nse.sync(start="2025-03-10", end="2025-04-15")  # which proves that Saturday closed
+    mirror(instance)
+    saturday = dg.AssetRecordsFilter(dg.AssetKey("market_bars"), asset_partitions=["2025-03-08"])
+    [latest] = instance.fetch_materializations(saturday, 1).records
+    assert latest.asset_materialization.metadata["day"].value == "market closed"
+    key = dg.AssetCheckKey(dg.AssetKey("market_bars"), "ohlc_range")
+    history = instance.event_log_storage.get_asset_check_execution_history(key, 100)
+    assert latest.storage_id in {
+        r.evaluation.target_materialization_data.storage_id for r in history
+    }
+
+
 def test_what_a_run_reported_is_not_shown_twice(market, instance):
     populate(instance, market.companies[0].isin)
     load_days(instance, ago(2), ago(1))
