@@ -30,15 +30,16 @@ def demo(with_ui: bool, port: int) -> None:
     if with_ui:
         require_free_port(port)
     home = Path(tempfile.mkdtemp(prefix="nse-pipeline-demo-"))
-    with StandIn(demo_market(today())) as standin:
+    last = today()  # once, since midnight in India may pass meanwhile
+    with StandIn(demo_market(last)) as standin:
         # Built without reading the environment or .env, which name the user's real stores.
         settings = Settings.model_construct(
             home=home, site_url=standin.url, files_url=standin.url, request_interval_seconds=0
         )
         say(f"Every company here is invented. A stand-in for NSE serves them at {standin.url}.")
         with dagster_environment(settings):
-            _one_share(settings)
-            _whole_market(home / "report.html")
+            _one_share(settings, last)
+            _whole_market(home / "report.html", last)
         _heading("Your turn")
         say(f"Home:   {home}")
         say(f"Report: {home / 'report.html'}")
@@ -49,11 +50,11 @@ def demo(with_ui: bool, port: int) -> None:
             say("`nse-pipeline demo --ui` opens the same in Dagster's UI.")
 
 
-def _one_share(settings: "Settings") -> None:
+def _one_share(settings: "Settings", last: date) -> None:
     from nse_pipeline.orchestration.local_run import run_main_job
     from nse_pipeline.standin.demo import BAD_BAR, SERIES_MOVE, demo_days
 
-    on = demo_days(today())
+    on = demo_days(last)
     _heading("1. The Dagster job populate_daily_bars: resolve, capture, parse, upsert")
     verdicts = run_main_job(settings, [SERIES_MOVE, BAD_BAR])
     say(f"{SERIES_MOVE} moved from series EQ to BE, and stays one history:")
@@ -67,12 +68,12 @@ def _one_share(settings: "Settings") -> None:
     print_table(["check", *verdicts], rows, left=2)
 
 
-def _whole_market(report: Path) -> None:
+def _whole_market(report: Path, last: date) -> None:
     from nse_pipeline.standin.demo import FORMER_SYMBOL, RENAMED, SPLIT, demo_days
 
-    on = demo_days(today())
+    on = demo_days(last)
     _heading("2. A year of the whole market, from the daily files")
-    _run(loading.sync, "--start", today() - 364 * DAY)
+    _run(loading.sync, "--start", last - 364 * DAY)
     say()
     say(f"{FORMER_SYMBOL} became {RENAMED}. Either name finds the whole history:")
     _bars(FORMER_SYMBOL, on.rename - 3 * DAY, on.rename + DAY)
