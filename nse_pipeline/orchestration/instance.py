@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from importlib.resources import files
 
 import dagster as dg
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
+from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 
 from nse_pipeline.errors import StorageError
 from nse_pipeline.orchestration.environment import STORAGE_VARIABLE, dagster_environment
@@ -39,6 +41,19 @@ def expect_many_events(instance: dg.DagsterInstance) -> None:
     instance.event_log_storage.optimize_for_webserver(
         statement_timeout=60_000, pool_recycle=600, max_overflow=4
     )
+
+
+def forget_runless_checks(instance: dg.DagsterInstance, asset: str, partitions: list[str]) -> None:
+    """Dagster has room for one result with no run for each check and partition, and no update."""
+    storage, results = instance.event_log_storage, AssetCheckExecutionsTable
+    assert isinstance(storage, SqlEventLogStorage)
+    old = results.delete().where(
+        results.c.asset_key == dg.AssetKey(asset).to_string(),
+        results.c.run_id == "",
+        results.c.partition.in_(partitions),
+    )
+    with storage.index_connection() as connection:
+        connection.execute(old)
 
 
 def started_runs(instance: dg.DagsterInstance) -> Sequence[dg.DagsterRun]:

@@ -12,7 +12,11 @@ from nse_pipeline.domain.records import MARKET_LAYOUTS, Load
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.parse import parse
 from nse_pipeline.orchestration import checks, metadata
-from nse_pipeline.orchestration.instance import expect_many_events, started_runs
+from nse_pipeline.orchestration.instance import (
+    expect_many_events,
+    forget_runless_checks,
+    started_runs,
+)
 from nse_pipeline.orchestration.instrument import review
 from nse_pipeline.orchestration.market_days import check_days, days_of, describe_days
 from nse_pipeline.orchestration.partitions import INSTRUMENTS, RANGE_TAGS
@@ -133,6 +137,7 @@ class Mirror:
         self._instance.report_runless_asset_event(event)
 
     def _report_checks(self, asset: str, findings: checks.Findings) -> None:
+        forget_runless_checks(self._instance, asset, list(findings))
         for evaluation in checks.evaluations(self._instance, asset, findings):
             self._instance.report_runless_asset_event(evaluation)
 

@@ -1,12 +1,14 @@
 """What every step does around its work: open the home, heed a block, and fail in plain words."""
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
 import dagster as dg
 from dagster._core.errors import DagsterUserCodeProcessError
-from dagster._utils.error import SerializableErrorInfo
+from dagster_shared.error import SerializableErrorInfo
 
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.ingest.blocks import Stopped, pause_reason

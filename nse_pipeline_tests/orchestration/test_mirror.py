@@ -5,7 +5,7 @@ import dagster as dg
 import nse_pipeline as nse
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.orchestration.mirror import Mirror
-from nse_pipeline.standin import invent_market, writers
+from nse_pipeline.standin import Market, bar, invent_market, writers
 from nse_pipeline_tests.orchestration.runs import (
     ago,
     check_results,
@@ -39,6 +39,14 @@ def test_a_fetch_and_an_import_show_once_with_chart_and_checks(market, instance,
     assert partitions(instance, "instrument_csv") == ["FAKE0001"]
     assert all("chart" in shown for _, shown in materializations(instance, "instrument_bars"))
     assert check_results(instance, "instrument_bars", "ohlc_range") == dict.fromkeys(both, True)
+
+
+def test_a_second_fetch_replaces_the_first_ones_check_results(standin, instance):
+    for low, passed in ((101, False), (99, True)):
+        standin.market = Market.of([bar("TCS", ago(1), 100, high=102, low=low)])
+        nse.populate_daily_bars("TCS")
+        mirror(instance)
+        assert check_results(instance, "instrument_bars", "ohlc_range") == {"TCS": passed}
 
 
 def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance, monkeypatch):
