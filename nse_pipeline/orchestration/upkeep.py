@@ -66,7 +66,9 @@ def watchlist_bars(context: dg.AssetExecutionContext) -> None:
         found = check(settings.watchlist, today() - 7 * DAY, settings=settings).findings
         if not checks.tell_errors(settings, run_id, "The watchlist", {"": found}):
             text = f"The watchlist is up to date: {result.inserted} new bars."
-            notify(settings, "success", text, run_id=run_id, last_session=result.last_trading_date)
+            watched = map(home.directory().get, settings.watchlist)
+            newest = max((w.traded[1] for w in watched if w and w.traded), default=None)
+            notify(settings, "success", text, run_id=run_id, last_session=newest)
 
 
 @dg.asset

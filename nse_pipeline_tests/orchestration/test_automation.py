@@ -146,12 +146,13 @@ def test_the_watchlist_is_synced_once_a_turn_and_when_it_changes(
     monkeypatch.setattr("nse_pipeline.orchestration.automation.now", lambda: moment)
     sensor = Sensor(instance, "watchlist_sensor")
     assert "NSE_PIPELINE_WATCHLIST" in sensor.tick()
-    for names, bars in (("FAKE0001", 41), ("FAKE0001, fake0002", 82)):
+    for names, bars in (("FAKE0001", 41), ("FAKE0001, fake0002", 82), ("fake0002", 82)):
         monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", names)
         sensor.tick()
         assert sensor.result.success and nse.status().bars == bars
         assert "The next sync" in sensor.tick()
-    assert standin.requests(HISTORY) and [told["event"] for told in webhook] == ["success"] * 2
+    told = [(message["event"], message["last_session"]) for message in webhook]
+    assert standin.requests(HISTORY) and told == [("success", str(ago(0)))] * 3
 
 
 def test_the_report_follows_a_load_from_the_command_line(instance, home):
