@@ -1,9 +1,12 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import dagster as dg
 
+from nse_pipeline.orchestration.instance import open_instance
+from nse_pipeline.settings import Settings
 from nse_pipeline_tests.orchestration.runs import defs
 
 ROOT = Path(__file__).parents[2]
@@ -27,6 +30,18 @@ def test_nothing_runs_or_reports_home_until_it_is_turned_on(instance):
     assert {sensor.default_status for sensor in defs().sensors} == {dg.DefaultSensorStatus.STOPPED}
     assert [s.default_status for s in defs().schedules] == [dg.DefaultScheduleStatus.STOPPED]
     assert not instance.telemetry_enabled and not instance.nux_enabled
+
+
+def test_the_manuals_scripts_make_a_run_and_prune_it(market):
+    def runs_after(page, old, new):
+        text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+        exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1].replace(old, new), {})
+        with open_instance(Settings()) as instance:
+            return [run.is_success for run in instance.get_runs()]
+
+    assert runs_after("ui.md", "TCS", "FAKE0001") == [True]
+    assert runs_after("operations.md", "days=90", "days=1") == [True]
+    assert runs_after("operations.md", "days=90", "days=-1") == []
 
 
 def test_help_loading_and_reading_do_not_import_dagster(market):
