@@ -19,11 +19,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's r
 
 CAPPED_IMPORT = """
 import json, resource, sys
-resource.setrlimit(resource.RLIMIT_DATA, (1_500_000_000,) * 2)
+resource.setrlimit(resource.RLIMIT_DATA, (4_000_000_000,) * 2)  # counts reserved space too
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from pathlib import Path
 from nse_pipeline import import_files
 result = import_files(sys.argv[1])
+peak = int(Path("/proc/self/status").read_text("utf-8").split("VmHWM:")[1].split()[0])
+assert peak < 1_000_000, f"{peak} kB in use"
 print(json.dumps({Path(f.subject).name: f.message for f in result.failures} | {"": result.files}))
 """
 HEADER, ROW = writers.full_csv([SOUND]).splitlines(keepends=True)

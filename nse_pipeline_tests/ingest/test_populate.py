@@ -1,7 +1,6 @@
 import asyncio
 import gzip
 import json
-import logging
 import sqlite3
 from contextlib import closing
 from datetime import date
@@ -23,6 +22,7 @@ from nse_pipeline.standin import (
     writers,
 )
 from nse_pipeline_tests.ingest.looking import as_printed, cells, days_of, share, stored, windows
+from nse_pipeline_tests.support.logs import log_everything
 
 pytestmark = pytest.mark.usefixtures("clock", "backoff")
 
@@ -308,7 +308,7 @@ def test_a_close_outside_the_range_is_stored_and_flagged(standin):
 def test_planted_secrets_reach_no_output_log_or_file(
     portfolio, monkeypatch, tmp_path, capfd, caplog, dead_url
 ):
-    caplog.set_level(logging.DEBUG)
+    log_everything(caplog)
     password = "planted-p4ssword"
     secrets = [portfolio.cookie, password, *IDENTITY_HEADERS.values()]
     echo = f"<html>{portfolio.cookie}</html>".encode()

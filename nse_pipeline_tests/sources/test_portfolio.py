@@ -1,5 +1,3 @@
-import logging
-
 import pytest
 
 from nse_pipeline.errors import ContentError, InstrumentError, UsageError
@@ -8,6 +6,7 @@ from nse_pipeline.sources import wire
 from nse_pipeline.sources.portfolio import fetch_metadata
 from nse_pipeline.standin import IDENTITY_HEADERS, Answer
 from nse_pipeline_tests.sources.calls import fails
+from nse_pipeline_tests.support.logs import log_everything
 
 SUBJECT = IDENTITY_HEADERS["X-AIP-User-Subject"]
 
@@ -46,7 +45,7 @@ def test_no_redirect_is_followed(standin, fetch):
 
 
 def test_a_failure_is_retried_and_shows_no_identity(standin, fetch, backoff, caplog):
-    caplog.set_level(logging.DEBUG)
+    log_everything(caplog)
     standin.script("*", Answer(503, SUBJECT.encode(), {"X-Echo": SUBJECT}), repeat=True)
     error = fails("IDENTITY_HTTP_503", fetch)
     assert (error.body, backoff) == (b"", [1, 2])

@@ -1,5 +1,4 @@
 import json
-import logging
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -11,6 +10,7 @@ import pytest
 
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources.webhook import notify
+from nse_pipeline_tests.support.logs import log_everything
 
 SECRET = "s3cret-token"
 
@@ -35,7 +35,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hook(caplog):
-    caplog.set_level(logging.DEBUG)
+    log_everything(caplog)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.received, server.status, server.done = [], 200, Event()
         server.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
@@ -93,7 +93,7 @@ def test_a_reply_that_never_ends_is_given_up(hook, caplog):
 
 @pytest.mark.parametrize("url", ["{dead}/{secret}", "{secret}", "http://127.0.0.1:{secret}/"])
 def test_an_unusable_url_is_a_warning_that_does_not_show_it(url, dead_url, caplog):
-    caplog.set_level(logging.DEBUG)
+    log_everything(caplog)
     settings = Settings(webhook_url=url.format(dead=dead_url, secret=SECRET))
     assert notify(settings, "failed", "Oh.") is False
     assert [record.levelname for record in caplog.records] == ["WARNING"]

@@ -1,7 +1,6 @@
 """Deadlines, sizes, encodings, TLS and secrets."""
 
 import gzip
-import logging
 import tracemalloc
 import zlib
 from urllib.parse import quote
@@ -14,6 +13,7 @@ from nse_pipeline.sources import wire
 from nse_pipeline.standin import BOOTSTRAP, HISTORY, Answer, StandIn
 from nse_pipeline_tests.sources.calls import FILE, WINDOW, fails
 from nse_pipeline_tests.support.https import make_certificate, serve_http2
+from nse_pipeline_tests.support.logs import log_everything
 
 TEXT = b"SYMBOL,CLOSE\n" * 100
 SECRET = "planted/Secret+Value=="
@@ -117,7 +117,7 @@ def test_a_block_page_sent_with_200_loses_an_echoed_cookie(standin, client):
 
 
 def test_cookies_stay_out_of_logs_and_errors(standin, client, caplog):
-    caplog.set_level(logging.DEBUG)
+    log_everything(caplog)
     standin.cookie = SECRET
     standin.script(HISTORY, Answer(headers={"Set Cookie": SECRET}), repeat=True)
     error = fails("HISTORICAL_CONNECTION_FAILURE", client.history, "TCS", *WINDOW)
@@ -126,7 +126,7 @@ def test_cookies_stay_out_of_logs_and_errors(standin, client, caplog):
 
 
 def test_other_users_of_httpx_keep_their_logs(standin, caplog):
-    caplog.set_level(logging.DEBUG)
+    log_everything(caplog)
     httpx.get(standin.url + FILE, trust_env=False)
     assert {"httpx", "httpcore.http11"} <= {record.name for record in caplog.records}
 
@@ -154,7 +154,7 @@ def certificate(tmp_path):
 
 
 def test_http2_is_used_and_logs_no_cookie(connect, certificate, monkeypatch, caplog):
-    caplog.set_level(logging.DEBUG)
+    log_everything(caplog)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate[0]))
     cookies = []
 
