@@ -57,6 +57,9 @@ class Summary:
             source = load.capture.source
             if load.message:
                 self.notes.append(f"{source}: {load.message}")
+            if load.layout == "actions" and load.capture.imported and load.first_date:
+                days = f"{load.first_date} to {load.last_date}"
+                self.notes.append(f"{source}: {load.rows_accepted:,} actions, covering {days}.")
             if load.rows_rejected:
                 self.notes.append(
                     f"{source}: {load.rows_rejected} rejected. `nse-pipeline check` lists the rows."

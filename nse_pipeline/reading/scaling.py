@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nse_pipeline.domain.adjustment import ONE, Adjust, Step
-from nse_pipeline.domain.bars import NULL, PLACES, QUANTITIES, Flag
+from nse_pipeline.domain.bars import NULL, PLACES, QUANTITIES, Flag, Mask
 from nse_pipeline.errors import ContentError
 from nse_pipeline.store.histories import Histories
 
@@ -41,7 +41,7 @@ class Scaling:
             pair = factor.as_integer_ratio() if small else (float(factor), 1)
             numerators[start:stop], denominators[start:stop] = pair
         denominators *= 1 if column in QUANTITIES else 10**PLACES
-        return np.where((values == NULL) | self.blind, np.nan, values * numerators / denominators)
+        return np.where(self._absent(column), np.nan, values * numerators / denominators)
 
     def decimals(self, column: str) -> pa.Array:
         """Rounded once, half up, at the tenth decimal."""
@@ -59,7 +59,13 @@ class Scaling:
                 f"An adjusted {column} has too many digits, so some action's factor is wrong. "
                 "`nse-pipeline check` names it.",
             ) from None
-        return pc.if_else((values == NULL) | self.blind, None, whole).view(ADJUSTED)
+        return pc.if_else(self._absent(column), None, whole).view(ADJUSTED)
+
+    def _absent(self, column: str) -> Mask:
+        absent: Mask = (self._bars[column] == NULL) | self.blind
+        if column == "prev_close":
+            absent[1:] |= self.blind[:-1]  # the jump's own previous close is on the unknown basis
+        return absent
 
     def _runs(self, column: str) -> list[Run]:
         """Later runs come first, and none overlaps another."""

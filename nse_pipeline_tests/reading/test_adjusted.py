@@ -190,6 +190,7 @@ class TestBreaks:
         load_actions()
         assert column("close") == column("close", exact=True) == [None, None, 10, 11]
         assert column("volume") == [None, None, 1000, 1000]
+        assert column("prev_close") == [None, None, None, 10]
         assert column("flags") == ["unadjustable"] * 2 + ["unexplained_jump", ""]
         with told() as warnings:
             nse.read_closes("AAA", end=DAYS[0])
