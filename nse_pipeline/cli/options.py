@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from nse_pipeline.domain.days import as_day, today
+from nse_pipeline.domain.days import as_day
 from nse_pipeline.errors import UsageError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -21,7 +21,7 @@ class Day(click.ParamType):  # type: ignore[type-arg]  # generic only in newer c
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
         try:
-            return str(today() if value == "today" else as_day(value))
+            return str(as_day(value))
         except UsageError as error:
             self.fail(error.message, param, ctx)
 

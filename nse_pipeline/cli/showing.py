@@ -10,7 +10,7 @@ import click
 import nse_pipeline as nse
 from nse_pipeline.cli import options
 from nse_pipeline.cli.output import print_fields, print_json, print_table, say
-from nse_pipeline.domain.days import INDIA, Span, describe_span, today
+from nse_pipeline.domain.days import INDIA, Span, describe_moment, describe_span, today
 
 if TYPE_CHECKING:
     from nse_pipeline.reading.actions import ActionRow
@@ -146,7 +146,7 @@ def status(require: str | None, as_json: bool) -> int:
         "missing sessions": spans(found.missing_sessions),
         "corporate actions": "; ".join(f"{k} {spans(v)}" for k, v in found.actions_cover.items())
         or "none",
-        "last load": found.last_load and f"{found.last_load.astimezone(INDIA):%Y-%m-%d %H:%M} IST",
+        "last load": found.last_load and describe_moment(found.last_load),
         "last block": found.last_block,
         "home": found.home,
         "database": f"{found.database} ({found.database_bytes / 1e6:,.1f} MB)",

@@ -59,7 +59,13 @@ def describe_span(start: date, end: date) -> str:
     return str(start) if start == end else f"{start} to {end}"
 
 
+def describe_moment(moment: datetime) -> str:
+    return f"{moment.astimezone(INDIA):%Y-%m-%d %H:%M} IST"
+
+
 def as_day(value: DateLike) -> date:
+    if value == "today":
+        return today()
     if isinstance(value, datetime):
         value = india_day(value) if value.tzinfo else value.date()
     try:

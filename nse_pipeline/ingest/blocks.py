@@ -1,8 +1,6 @@
 """Notices that NSE has blocked this address, so that unattended work can pause."""
 
-from datetime import datetime
-
-from nse_pipeline.domain.days import DAY, INDIA, now
+from nse_pipeline.domain.days import describe_moment, now
 from nse_pipeline.errors import NsePipelineError, TransportError
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.store import reminders
@@ -19,17 +17,17 @@ class Stopped(NsePipelineError):
 def note_reply(home: Home, error: NsePipelineError | None) -> None:
     """Remembers a block, or forgets it once NSE answers again."""
     if error is None:
-        reminders.remember(home.database, "block", None)
+        reminders.remember_block(home.database, None)
     elif isinstance(error, Stopped) or error.reason.endswith(_BLOCKS):
-        reminders.remember(home.database, "block", f"{now().isoformat()} {error.message}")
+        reminders.remember_block(home.database, error.message)
 
 
 def pause_reason(home: Home) -> str | None:
     """Why unattended work should wait. A day after a block, its next run is the probe."""
-    moment, _, cause = (reminders.recall(home.database, "block") or "").partition(" ")
-    if not moment or (probe := datetime.fromisoformat(moment) + DAY) <= now():
+    block = reminders.recall_block(home.database)
+    if not block or block.probe_at <= now():
         return None
-    return f"Paused until {probe.astimezone(INDIA):%Y-%m-%d %H:%M} IST after a block. {cause}"
+    return f"Paused until {describe_moment(block.probe_at)} after a block. {block.cause}"
 
 
 class Watch:

@@ -4,7 +4,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 
 import dagster as dg
 from dagster._core.errors import DagsterUserCodeProcessError
@@ -51,10 +50,8 @@ def _unattended(context: Context, home: Home) -> bool:
     """A backfill was asked for by a person, but not in the knowledge of a block that came later."""
     tags = context.run.tags
     if backfill := context.instance.get_backfill(tags.get("dagster/backfill", "")):
-        blocked_at = (reminders.recall(home.database, "block") or "").partition(" ")[0]
-        return not blocked_at or (
-            datetime.fromisoformat(blocked_at).timestamp() > backfill.backfill_timestamp
-        )
+        block = reminders.recall_block(home.database)
+        return not block or block.at.timestamp() > backfill.backfill_timestamp
     return "dagster/sensor_name" in tags or "dagster/schedule_name" in tags
 
 

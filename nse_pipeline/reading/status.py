@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from nse_pipeline.archive.archive import open_archive
-from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, india_day, spans_of
+from nse_pipeline.domain.days import (
+    DateLike,
+    Span,
+    as_day,
+    days_in,
+    describe_moment,
+    india_day,
+    spans_of,
+)
 from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import actions, bars, ledger, reminders
@@ -56,9 +64,16 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
             missing_sessions=calendar.gaps(),
             actions_cover={scope: spans_of(days) for scope, days in sorted(covered.items())},
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
-            last_block=reminders.recall(database, "block"),
+            last_block=_describe_block(reminders.recall_block(database)),
             required_day_is_in=_has_day(snapshot, as_day(require)) if require else None,
         )
+
+
+def _describe_block(block: reminders.Block | None) -> str | None:
+    if block is None:
+        return None
+    pause = f"Unattended work pauses until {describe_moment(block.probe_at)}."
+    return f"{describe_moment(block.at)}. {pause} {block.cause}"
 
 
 def _has_day(snapshot: Snapshot, day: date) -> bool:

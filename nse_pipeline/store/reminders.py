@@ -1,9 +1,33 @@
 """Small notes that one run leaves for the next."""
 
+from datetime import datetime
+from typing import NamedTuple
+
 import sqlalchemy as sa
 
+from nse_pipeline.domain.days import DAY, now
 from nse_pipeline.store.database import Database
 from nse_pipeline.store.schema import reminders
+
+
+class Block(NamedTuple):
+    """NSE's last refusal, which stands until it answers again."""
+
+    at: datetime
+    cause: str
+
+    @property
+    def probe_at(self) -> datetime:
+        return self.at + DAY
+
+
+def recall_block(database: Database) -> Block | None:
+    moment, _, cause = (recall(database, "block") or "").partition(" ")
+    return Block(datetime.fromisoformat(moment), cause) if moment else None
+
+
+def remember_block(database: Database, cause: str | None) -> None:
+    remember(database, "block", cause and f"{now().isoformat()} {cause}")
 
 
 def recall(database: Database, name: str) -> str | None:
