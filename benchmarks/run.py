@@ -77,6 +77,8 @@ def child(job: str, argument: list[str], target: str, start: str) -> None:
 
 
 def timed(job: str, argument: list, target: object, start: object = "") -> tuple[float, float]:
+    if hasattr(os, "sync"):
+        os.sync()  # or this job's fsync would pay for the writes of the one before
     request = json.dumps([job, list(map(str, argument)), str(target), str(start)])
     command = [sys.executable, SCRIPT, "--child"]
     output = subprocess.run(command, input=request, stdout=subprocess.PIPE, text=True, check=True)

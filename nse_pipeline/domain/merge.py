@@ -13,6 +13,7 @@ from nse_pipeline.domain.bars import (
     EQUITY_SERIES,
     NULL,
     OBSERVATION,
+    OHLC,
     UNITS_PER_RUPEE,
     VALUES,
     Flag,
@@ -24,9 +25,7 @@ from nse_pipeline.domain.bars import (
 from nse_pipeline.domain.records import MARKET_LAYOUTS, Load
 
 FIELDS = ("series", *VALUES)
-SERIES, OPEN, HIGH, LOW, CLOSE, TURNOVER = (
-    FIELDS.index(name) for name in ("series", "open", "high", "low", "close", "turnover")
-)
+SERIES, TURNOVER = FIELDS.index("series"), FIELDS.index("turnover")
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ def merge(observations: pa.Table, loads: Mapping[int, Load]) -> pa.Table:
 
 def apply(stored: pa.Table, incoming: pa.Table, loads: Mapping[int, Load]) -> Changes:
     """What to write when `incoming`, in order of load, joins the stored observations."""
+    if not len(stored) and (changes := _all_new(incoming)):
+        return changes
     table = pa.concat_tables([stored, incoming])
     evidence = _Evidence(table, loads)
     keys, count = evidence.keys, len(stored)
@@ -80,6 +81,18 @@ def apply(stored: pa.Table, incoming: pa.Table, loads: Mapping[int, Load]) -> Ch
     )
 
 
+def _all_new(incoming: pa.Table) -> Changes | None:
+    """Most of a bulk load has one source for each bar, and nothing to merge."""
+    pairs = _pairs(incoming)
+    order = np.argsort(pairs)
+    if not _starts(pairs[order]).all():
+        return None
+    rows, every = incoming.take(order), np.ones(len(order), bool)
+    flags = _range_flags(*(ints(rows[name]) for name in OHLC))
+    bars = pa.table([*rows.columns, flags, every.astype(np.int64)], schema=BAR)
+    return Changes(bars, BAR.empty_table(), OBSERVATION.empty_table(), every, ~every)
+
+
 def differs(observation: Mapping[str, Any], bar: Mapping[str, Any]) -> list[str]:
     """The fields in which one observation contradicts its bar."""
     fields = [name for name in FIELDS if observation[name] not in (None, bar[name])]
@@ -95,9 +108,7 @@ class _Evidence:
 
     def __init__(self, table: pa.Table, loads: Mapping[int, Load]) -> None:
         self.table = table
-        symbols = pc.unique(table["symbol"]).sort()
-        pairs = ints(pc.index_in(table["symbol"], symbols)) << 20 | ints(table["date"])
-        self.keys = np.unique(pairs, return_inverse=True)[1]  # from 0, by symbol and date
+        self.keys = np.unique(_pairs(table), return_inverse=True)[1]  # from 0, by symbol and date
         series = pc.index_in(table["series"], pa.array(EQUITY_SERIES))
         self.fields = np.stack([ints(series), *(ints(table[name]) for name in VALUES)])
 
@@ -156,8 +167,7 @@ class _Evidence:
             latest = np.isin(differing, np.unique(pairs, axis=1, return_index=True)[1])
             flags[group[differing[latest]]] |= Flag.SOURCES_DISAGREE
             flags[group[differing[~latest]]] |= Flag.REVISED
-        ends = merged[[OPEN, CLOSE]]
-        flags[((ends < merged[LOW]) | (ends > merged[HIGH])).any(axis=0)] |= Flag.OHLC_RANGE
+        flags |= _range_flags(*(merged[FIELDS.index(name)] for name in OHLC))
         return merged, rows[first], flags
 
     def bars(self, rows: Ints) -> pa.Table:
@@ -167,6 +177,17 @@ class _Evidence:
         columns |= {name: nullable(merged[FIELDS.index(name)]) for name in VALUES}
         sources = self.count(rows)[self.keys[best]]
         return pa.table(columns | {"flags": flags, "sources": sources}, schema=BAR)
+
+
+def _pairs(table: pa.Table) -> Ints:
+    """A number for each row that sorts as its symbol and date do."""
+    symbols = pc.unique(table["symbol"]).sort()
+    return ints(pc.index_in(table["symbol"], symbols)) << 20 | ints(table["date"])
+
+
+def _range_flags(opens: Ints, high: Ints, low: Ints, close: Ints) -> Ints:
+    outside = (np.minimum(opens, close) < low) | (np.maximum(opens, close) > high)
+    return np.where(outside, Flag.OHLC_RANGE.value, 0)
 
 
 def _starts(ordered: Ints) -> Mask:

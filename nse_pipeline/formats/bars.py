@@ -123,8 +123,10 @@ class _Rows:
 
 def _same_day_groups(names: pa.Array, days: Ints) -> Ints:
     """Small numbers, equal for rows with the same name and day."""
-    pairs = pa.array(days * len(days) + np.asarray(names.dictionary_encode().indices))
-    return np.asarray(pairs.dictionary_encode().indices)
+    groups = np.asarray(names.dictionary_encode().indices)
+    if (days == days[:1]).all():
+        return groups
+    return np.asarray(pa.array(days * len(days) + groups).dictionary_encode().indices)
 
 
 def _outranked(keys: Ints, series: Ints, candidates: Mask) -> Mask:

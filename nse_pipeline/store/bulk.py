@@ -17,7 +17,7 @@ from nse_pipeline.store.database import Connection, damaged
 from nse_pipeline.store.schema import Day, Money
 
 _SEPARATOR = "\x1f"  # no symbol holds a control character
-_ROWS_PER_STATEMENT = 500
+_ROWS_PER_STATEMENT = 100  # binding holds the GIL, which the parsing thread is waiting for
 
 
 def listed(connection: Connection, values: Iterable[str]) -> sa.TableValuedAlias:
@@ -77,18 +77,32 @@ def store(connection: Connection, table: sa.Table, rows: pa.Table, replace: bool
 
 def _insert(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None:
     assert isinstance(driver, sqlite3.Connection)
-    # Binding None is slow, so columns that are all null are left out and NULL is mapped in SQL.
-    names = [name for name in rows.column_names if rows[name].null_count < len(rows)]
-    slots = ",".join(f"nullif(?,{NULL})" if rows[name].null_count else "?" for name in names)
-    verb = f"{'REPLACE' if replace else 'INSERT'} INTO {table.name} ({','.join(names)}) VALUES "
-    for part in rows.to_batches(max_chunksize=20 * _ROWS_PER_STATEMENT):
+    # Binding takes most of the time, None above all, so as little as possible is bound.
+    slot = {name: _slot(rows[name]) for name in rows.column_names}
+    names, slots = [name for name in slot if "?" in slot[name]], ",".join(slot.values())
+    verb = f"{'REPLACE' if replace else 'INSERT'} INTO {table.name} ({','.join(slot)}) VALUES "
+    for part in rows.to_batches(max_chunksize=10_000):
         grid = np.empty((len(part), len(names)), object)
         for index, name in enumerate(names):
-            text = part[name].type == pa.string()
-            grid[:, index] = part[name].to_numpy(zero_copy_only=False) if text else ints(part[name])
+            grid[:, index] = _cells(part[name])
         for start in range(0, len(part), _ROWS_PER_STATEMENT):
             chunk = grid[start : start + _ROWS_PER_STATEMENT]
             driver.execute(verb + ",".join([f"({slots})"] * len(chunk)), chunk.ravel().tolist())
+
+
+def _slot(column: pa.ChunkedArray) -> str:
+    if column.null_count:
+        return "NULL" if column.null_count == len(column) else f"nullif(?,{NULL})"
+    if column.type == pa.int64() and pc.min(column) == pc.max(column):
+        return str(pc.min(column).as_py())
+    return "?"
+
+
+def _cells(column: pa.Array) -> Any:
+    if column.type != pa.string():
+        return ints(column)
+    coded = column.dictionary_encode()  # one Python string for each distinct value
+    return coded.dictionary.to_numpy(zero_copy_only=False)[coded.indices]
 
 
 def _copy(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None:
