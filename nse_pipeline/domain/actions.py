@@ -5,6 +5,7 @@ from datetime import date, datetime
 from typing import Literal, NamedTuple
 
 from nse_pipeline.domain.action_text import normalise, read_action
+from nse_pipeline.domain.days import Span, india_day
 
 Segment = Literal["main", "sme", "user"]
 _MANY = 20
@@ -35,6 +36,11 @@ class ActionCoverage(NamedTuple):
     end: date
     known_at: datetime
     fetched: bool
+
+    @property
+    def complete(self) -> Span:
+        """More can be announced for the days after the one on which the file was read."""
+        return self.start, min(self.end, india_day(self.known_at))
 
 
 def supersede(

@@ -19,6 +19,7 @@ NULL = -1  # no stored value is negative, so this stands for null in numpy
 # In order of preference, when a share has rows in two series on one day.
 EQUITY_SERIES = ("EQ", "BE", "BZ", "SM", "ST", "SZ")
 SME_SERIES = ("SM", "ST", "SZ")
+RIGHTS_ENTITLEMENT = r"-RE\d*$"  # how its symbol ends
 
 OHLC = ("open", "high", "low", "close")
 PRICES = (*OHLC, "last", "prev_close", "vwap")
@@ -53,6 +54,10 @@ class Flag(IntFlag):
 
 def flag_names(flags: int) -> str:
     return ",".join(str(flag.name).lower() for flag in Flag(int(flags)))
+
+
+def outside_range(opens: Ints, high: Ints, low: Ints, close: Ints) -> Mask:
+    return np.asarray((np.minimum(opens, close) < low) | (np.maximum(opens, close) > high))
 
 
 def ints(column: Any) -> Ints:

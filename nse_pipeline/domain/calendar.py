@@ -20,6 +20,10 @@ SHORT_SHARE = 0.8
 LONGEST_LOST_DAYS = 31
 
 
+def is_lost_gap(gap: Span) -> bool:
+    return (gap[1] - gap[0]).days < LONGEST_LOST_DAYS
+
+
 class Session(NamedTuple):
     day: date
     price_rows: int  # bars in the UDiFF or legacy file

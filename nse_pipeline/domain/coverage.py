@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nse_pipeline.domain.bars import Ints, Mask
+from nse_pipeline.domain.bars import Mask
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import (
     DAY,
     FIRST_SESSION,
     Span,
     day_number,
-    from_number,
-    spans_of,
     today,
 )
 from nse_pipeline.domain.identity import Directory, Instrument
@@ -92,10 +90,3 @@ class Coverage:
         if instrument not in self.windows:
             return self._open
         return self._open & ~self.received(instrument)
-
-
-def spans_in(mask: Mask, first: int, last: int) -> list[Span]:
-    """The runs of marked days from one day number to another, joined across weekends."""
-    first = max(first, 0)
-    days: Ints = np.flatnonzero(mask[first : max(last + 1, 0)]) + first
-    return spans_of(map(from_number, days.tolist()), reach=3)

@@ -66,9 +66,9 @@ class Instrument:
     ids: list[GlobalId] = field(default_factory=list)
     traded: tuple[date, date] | None = None  # its first and last bar, as far as sightings show
 
-    def symbol_on(self, day: date) -> str | None:
-        held = [span.symbol for span in self.spans if span.start <= day < span.until]
-        return held[-1] if held else None
+    @property
+    def symbols(self) -> set[str]:
+        return {span.symbol for span in self.spans}
 
 
 def clean_name(name: str) -> str:

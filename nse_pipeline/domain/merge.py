@@ -21,6 +21,7 @@ from nse_pipeline.domain.bars import (
     Mask,
     ints,
     nullable,
+    outside_range,
 )
 from nse_pipeline.domain.records import MARKET_LAYOUTS, Load
 
@@ -185,9 +186,8 @@ def _pairs(table: pa.Table) -> Ints:
     return ints(pc.index_in(table["symbol"], symbols)) << 20 | ints(table["date"])
 
 
-def _range_flags(opens: Ints, high: Ints, low: Ints, close: Ints) -> Ints:
-    outside = (np.minimum(opens, close) < low) | (np.maximum(opens, close) > high)
-    return np.where(outside, Flag.OHLC_RANGE.value, 0)
+def _range_flags(*ohlc: Ints) -> Ints:
+    return np.where(outside_range(*ohlc), Flag.OHLC_RANGE.value, 0)
 
 
 def _starts(ordered: Ints) -> Mask:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nse_pipeline.domain.bars import NULL, Ints, Mask
-from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS, Calendar
+from nse_pipeline.domain.calendar import Calendar, is_lost_gap
 from nse_pipeline.domain.coverage import Coverage
 from nse_pipeline.domain.days import (
     DAY,
@@ -39,7 +39,7 @@ class MarketPlan:
     ) -> None:
         self.calendar = calendar
         self._refresh = refresh
-        self._lost = [gap for gap in calendar.gaps() if (gap[1] - gap[0]).days < LONGEST_LOST_DAYS]
+        self.lost_gaps = list(filter(is_lost_gap, calendar.gaps()))
         self._asked: set[tuple[CaptureKind, date]] = set()
         self._final: dict[tuple[CaptureKind, date], set[date]] = defaultdict(set)
         for kind, day, moment, refusal in requests:
@@ -52,7 +52,7 @@ class MarketPlan:
 
     def is_lost(self, day: date) -> bool:
         """Whether the day lies in a short gap that must hold a session."""
-        return any(start <= day <= end for start, end in self._lost)
+        return any(start <= day <= end for start, end in self.lost_gaps)
 
     def files(self, day: date, recheck: bool = True) -> list[CaptureKind]:
         """`recheck` asks for the last few days again."""

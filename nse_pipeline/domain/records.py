@@ -20,6 +20,16 @@ MARKET_LAYOUTS = ("udiff", "legacy", "full")
 BAR_LAYOUTS = (*MARKET_LAYOUTS, "history", "quote")
 # The refusals by which NSE says that it has no market file for a day.
 NO_SUCH_FILE = ("HTTP_404", "WRONG_DAY")
+# The counts of a load that each job's result repeats.
+COUNTS = (
+    "rows_parsed",
+    "rows_accepted",
+    "rows_set_aside",
+    "rows_rejected",
+    "inserted",
+    "revised",
+    "unchanged",
+)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from nse_pipeline.domain.bars import (
     OBSERVATION,
     OHLC,
     PRICES,
+    RIGHTS_ENTITLEMENT,
     SME_SERIES,
     UNITS_PER_RUPEE,
     VALUES,
@@ -55,7 +56,7 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     rows = _Rows(table, symbols, days)
 
     unnamed = ~np.asarray(pc.ascii_is_alnum(table.cells["series"]))
-    rows.open &= ((series != NULL) | unnamed) & ~cells.matches(symbols, r"-RE\d*$")
+    rows.open &= ((series != NULL) | unnamed) & ~cells.matches(symbols, RIGHTS_ENTITLEMENT)
     rows.reject(unnamed, "MALFORMED_ROW", rows.cell("series", "is not a series"))
     rows.open &= ~_outranked(keys, series, rows.open & (days > 0))
     rows.reject(days < 0, INVALID, rows.cell("date", "is not a date"))

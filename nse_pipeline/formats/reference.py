@@ -6,7 +6,7 @@ from datetime import date
 from fractions import Fraction
 
 from nse_pipeline.domain.actions import Action, ActionCoverage, Segment
-from nse_pipeline.domain.bars import EQUITY_SERIES, SME_SERIES
+from nse_pipeline.domain.bars import EQUITY_SERIES, RIGHTS_ENTITLEMENT, SME_SERIES
 from nse_pipeline.domain.days import from_number
 from nse_pipeline.domain.identity import Listing, Rename, clean_name
 from nse_pipeline.domain.records import Parsed, Rejection
@@ -20,7 +20,7 @@ _MOST = 10**6  # no factor or face value is this far from 1
 
 def read_listings(table: Table, parsed: Parsed) -> None:
     for _, day, row in _rows(table, parsed, needs_date=False):
-        if (row["name"] or row["isin"]) and not re.search(r"-RE\d*$", row["symbol"]):
+        if (row["name"] or row["isin"]) and not re.search(RIGHTS_ENTITLEMENT, row["symbol"]):
             sme = row.get("series") in SME_SERIES or parsed.load.capture.subject == "sme"
             parsed.listings.append(Listing(row["symbol"], row["isin"], row["name"], sme, day))
     parsed.load.rows_accepted = len(parsed.listings)

@@ -22,12 +22,12 @@ class Lists:
     failures: list[NsePipelineError] = field(default_factory=list)
 
 
-def current_lists(home: Home, refresh: bool = False) -> Lists:
+def current_lists(home: Home) -> Lists:
     """Today's listed shares, with the symbol changes stored beside them."""
     lists = Lists()
     for subject, kind in LISTS.items():
         try:
-            lists.listed += current_list(home, kind, subject, refresh).listings
+            lists.listed += current_list(home, kind, subject).listings
         except (TransportError, ContentError) as error:
             lists.failures.append(error)
             if isinstance(error, TransportError) and error.status != 404:

@@ -50,13 +50,13 @@ def sync_market_days(
 
 
 def capture_market_days(
-    home: Home, days: Collection[date], refresh: bool = False
+    home: Home, days: Collection[date]
 ) -> Iterator[tuple[date, Load | Failure]]:
     """Archives what these days lack, newest first, and loads nothing.
 
     Each file gives a load that is not yet stored, or a failure. A block raises `Stopped`.
     """
-    plan, watch = market_plan(home, refresh), Watch(home)
+    plan, watch = market_plan(home), Watch(home)
     for day in sorted(days, reverse=True):
         for kind in plan.files(day):
             outcome = _ask(home, watch, kind, day, lambda kept: parse(home, kept).load)

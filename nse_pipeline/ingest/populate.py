@@ -8,7 +8,7 @@ from typing import Literal
 
 from nse_pipeline.domain.days import DateLike, Span, describe_span, request_window
 from nse_pipeline.domain.gate import Resolved
-from nse_pipeline.domain.records import Capture, Load
+from nse_pipeline.domain.records import COUNTS, Capture, Load
 from nse_pipeline.errors import ContentError, NsePipelineError, TransportError
 from nse_pipeline.ingest.capture import as_series, capture_history
 from nse_pipeline.ingest.home import Home
@@ -88,16 +88,15 @@ def capture(home: Home, instrument: Resolved, window: Span, series: str = "ALL")
 def _hints_at_rename(home: Home, captured: Capture, instrument: Resolved) -> bool:
     """The id was known under another symbol, or the reply has rows under one."""
     known = home.directory([instrument.global_instrument_id]).get(instrument.global_instrument_id)
-    if known and all(span.symbol != instrument.provider_symbol for span in known.spans):
+    if known and instrument.provider_symbol not in known.symbols:
         return True
     return "SYMBOL_MISMATCH" in parse(home, captured).load.rejection_reasons
 
 
 def result_of(load: Load) -> PopulateResult:
     result = _provenance(load.capture)
-    for name in ("rows_parsed", "rows_accepted", "rows_set_aside", "rows_rejected"):
+    for name in COUNTS:
         setattr(result, name, getattr(load, name))
-    result.inserted, result.revised, result.unchanged = load.inserted, load.revised, load.unchanged
     result.persisted_rows = load.inserted + load.revised + load.unchanged
     result.rejection_reasons = load.rejection_reasons
     result.first_trading_date, result.last_trading_date = load.first_date, load.last_date

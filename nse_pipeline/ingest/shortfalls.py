@@ -6,6 +6,7 @@ from datetime import date
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import Span, describe_span, is_weekday, spans_of
 from nse_pipeline.domain.planning import FIRST_DELIVERY_FILE
+from nse_pipeline.domain.wording import some_of
 from nse_pipeline.ingest.needs import Target
 
 _SHOWN = 5
@@ -28,7 +29,7 @@ def of_market(calendar: Calendar, asked: Collection[date]) -> Iterator[str]:
 
 def of_targets(targets: Collection[Target], missing_sessions: Collection[Span]) -> Iterator[str]:
     if empty := [target.name for target in targets if not target.has_bars]:
-        yield f"There are no bars in this range for {_some(empty)}."
+        yield f"There are no bars in this range for {some_of(empty, _SHOWN)}."
     for target in targets:
         # A session that the whole market lacks is reported once, not for each share.
         if holes := [hole for hole in target.holes if hole not in missing_sessions]:
@@ -39,9 +40,4 @@ def of_targets(targets: Collection[Target], missing_sessions: Collection[Span]) 
 
 
 def _listed(spans: list[Span]) -> str:
-    return _some([describe_span(*span) for span in spans])
-
-
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
+    return some_of([describe_span(*span) for span in spans], _SHOWN)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from nse_pipeline.domain.records import BAR_LAYOUTS, Load
+from nse_pipeline.domain.records import BAR_LAYOUTS, COUNTS, Load
 
 Progress = Callable[[int, int, str], None]  # steps done, steps in all, and the one at hand
 
@@ -46,9 +46,7 @@ class Summary:
         stored = [load for load in loads if not load.failure_reason and load.layout != "probe"]
         bars = [load for load in stored if load.layout in BAR_LAYOUTS]
         self.files = len(stored)
-        for name in ("rows_parsed", "rows_accepted", "rows_set_aside", "rows_rejected"):
-            setattr(self, name, sum(getattr(load, name) for load in bars))
-        for name in ("inserted", "revised", "unchanged"):
+        for name in COUNTS:
             setattr(self, name, sum(getattr(load, name) for load in bars))
         self.rejection_reasons = dict(sum((Counter(b.rejection_reasons) for b in bars), Counter()))
         self.first_trading_date = min((b.first_date for b in bars if b.first_date), default=None)

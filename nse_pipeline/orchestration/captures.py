@@ -11,8 +11,8 @@ from nse_pipeline.store import ledger
 def latest_history(home: Home, name: str) -> Capture:
     """The instrument's newest reply, whether Dagster or the command line asked for it."""
     name = clean_name(name)
-    instrument = home.directory().get(name)
-    symbols = {span.symbol for span in instrument.spans} if instrument else {name}
+    instrument = home.directory([name]).get(name)
+    symbols = instrument.symbols if instrument else {name}
     with home.database.read() as connection:
         loads = [ledger.latest_load(connection, "history", symbol) for symbol in symbols]
     captures = [load.capture for load in loads if load] + [

@@ -106,7 +106,7 @@ def upsert_op(context: dg.OpExecutionContext, reference: dict[str, Any]) -> Iter
 def review(home: Home, load: Load, symbol: str) -> tuple[metadata.Metadata, list[Finding]]:
     """What to show for a stored load, and what the checks find in its days."""
     days = load.capture.start or load.first_date, load.capture.end or load.last_date
-    known = home.directory().get(symbol)
+    known = home.directory([symbol]).get(symbol)
     found = check(symbol, *days, settings=home.settings).findings if known else []
     own = [finding for finding in found if finding.symbol]
     return metadata.of_window(load, symbol, own, home.settings), own

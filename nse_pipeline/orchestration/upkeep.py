@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DAY, days_in, today
 from nse_pipeline.errors import NsePipelineError, UsageError
 from nse_pipeline.ingest.actions import sync_actions
@@ -66,7 +65,7 @@ def watchlist_bars(context: dg.AssetExecutionContext) -> None:
         found = check(settings.watchlist, today() - 7 * DAY, settings=settings).findings
         if not checks.tell_errors(settings, run_id, "The watchlist", {"": found}):
             text = f"The watchlist is up to date: {result.inserted} new bars."
-            watched = map(home.directory().get, settings.watchlist)
+            watched = map(home.directory(settings.watchlist).get, settings.watchlist)
             newest = max((w.traded[1] for w in watched if w and w.traded), default=None)
             notify(settings, "success", text, run_id=run_id, last_session=newest)
 
@@ -75,9 +74,8 @@ def watchlist_bars(context: dg.AssetExecutionContext) -> None:
 def open_gaps(context: dg.AssetExecutionContext) -> None:
     """Asks again for the market's missing sessions. A longer hole needs a backfill."""
     with working(context, asks_nse=True) as home:
-        gaps = market_plan(home).calendar.gaps()
-        short = [gap for gap in gaps if (gap[1] - gap[0]).days < LONGEST_LOST_DAYS]
-        days = [day for gap in short[-_GAPS_A_NIGHT:] for day in days_in(*gap)]
+        gaps = market_plan(home).lost_gaps[-_GAPS_A_NIGHT:]
+        days = [day for gap in gaps for day in days_in(*gap)]
         with Loader(home) as loader:
             summary = Summary(failures=sync_market_days(loader, days, False, context.log.debug))
         _raise_first(summary.failures)

@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 
 from nse_pipeline.domain.bars import VALUES
-from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
+from nse_pipeline.domain.calendar import is_lost_gap
 from nse_pipeline.domain.coverage import Coverage
 from nse_pipeline.domain.days import (
     DAY,
@@ -117,7 +117,7 @@ def _day_states(
     coverage: Coverage, instruments: Collection[Instrument], traded: Counter[date], days: list[date]
 ) -> dict[date, str]:
     calendar = coverage.calendar
-    skipped = coverage.mask(g for g in calendar.gaps() if (g[1] - g[0]).days >= LONGEST_LOST_DAYS)
+    skipped = coverage.mask(gap for gap in calendar.gaps() if not is_lost_gap(gap))
     windows = (window for one in instruments for window in coverage.windows.get(one, []))
     received = coverage.mask((window.start, min(window.end, today() - DAY)) for window in windows)
 

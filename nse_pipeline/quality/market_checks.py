@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from datetime import date
 
-from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS, Calendar
+from nse_pipeline.domain.calendar import Calendar, is_lost_gap
 from nse_pipeline.domain.days import DAY, day_number, describe_span
 from nse_pipeline.domain.findings import Finding, Severity
 from nse_pipeline.domain.identity import Instrument
@@ -18,7 +18,7 @@ _STALE_DAYS = 5  # a weekend, two holidays, and today
 def missing_sessions(calendar: Calendar, start: date, end: date) -> Iterator[Finding]:
     for first, last in calendar.gaps():
         if first <= end and start <= last:
-            lost = (last - first).days < LONGEST_LOST_DAYS
+            lost = is_lost_gap((first, last))
             what = "At least one session is missing in" if lost else "No market file is loaded for"
             yield Finding(
                 "missing_session",

@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
-from nse_pipeline.domain.bars import MONEY, NULL, OHLC, UNITS_PER_RUPEE, Flag, rupees
+from nse_pipeline.domain.bars import MONEY, NULL, OHLC, UNITS_PER_RUPEE, Flag, outside_range, rupees
 from nse_pipeline.domain.days import from_number
 from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.merge import differs
@@ -18,7 +16,7 @@ _REFETCH = f"{EXPLAIN} If NSE has corrected it since, `nse-pipeline sync --refre
 
 def ohlc_range(batch: Batch) -> Iterator[Finding]:
     opens, high, low, close = (batch.bars[name] for name in OHLC)
-    for row in batch.rows((np.minimum(opens, close) < low) | (np.maximum(opens, close) > high)):
+    for row in batch.rows(outside_range(opens, high, low, close)):
         strays = [
             f"{name} {rupees(price)}"
             for name, price in (("open", opens[row]), ("close", close[row]))

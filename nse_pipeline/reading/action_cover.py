@@ -89,8 +89,7 @@ class ActionCover:
     def _spans(self) -> dict[Scope, list[Span]]:
         snapshot, spans = self._snapshot, defaultdict[Scope, list[Span]](list)
         for file in actions.coverage(snapshot.connection, snapshot.known):
-            # More can be announced for the days after the one on which a file was read.
             read_on = india_day(file.known_at)
             scope = snapshot.directory.holder(file.symbol, read_on) if file.symbol else file.segment
-            spans[scope].append((file.start, min(file.end, read_on)))
+            spans[scope].append(file.complete)
         return spans

@@ -62,7 +62,7 @@ def rows_of(snapshot: Snapshot) -> list[ActionRow]:
             when = "over days never loaded" if step.flags & Flag.AFTER_GAP else "at the open"
             text = f"It moved {step.move - 1:+.0%} {when}, and no action says why."
             rows.append(ActionRow(instrument.symbol, day, "jump", None, "not_applied", flags, text))
-    symbols = {span.symbol for span in instrument.spans}
+    symbols = instrument.symbols
     found = actions.standing(snapshot.connection, DAWN, DUSK, symbols, snapshot.known)
     for action in steps.actions_by_instrument(snapshot, found).get(instrument, []):
         if action not in placed:

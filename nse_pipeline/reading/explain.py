@@ -128,7 +128,7 @@ def _values(row: dict[str, Any]) -> Values:
 def _source(archive: Archive, role: str, load: Load, line: int, values: Values) -> Source:
     capture, text = load.capture, None
     with suppress(StorageError):  # an analyst may have the database alone
-        text = source_line(archive.body(capture), line).removesuffix("\r")
+        text = source_line(archive.body(capture), line)
     return Source(
         role=role,
         layout=load.layout,

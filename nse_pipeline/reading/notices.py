@@ -9,9 +9,9 @@ import numpy as np
 
 from nse_pipeline.domain.adjustment import Adjust, Step
 from nse_pipeline.domain.bars import Flag, Mask, flag_names
-from nse_pipeline.domain.coverage import spans_in
-from nse_pipeline.domain.days import DAY, day_number, describe_span, from_number, today
+from nse_pipeline.domain.days import DAY, day_number, describe_span, from_number, spans_of, today
 from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.wording import some_of
 from nse_pipeline.errors import NsePipelineWarning
 from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.store.histories import Histories
@@ -75,22 +75,16 @@ class Notices:
     def warn(self) -> None:
         parts = []
         if self._unloaded is not None:
-            spans = spans_in(self._unloaded, 0, len(self._unloaded))
+            spans = spans_of(map(from_number, np.flatnonzero(self._unloaded)), reach=3)
             named = map(shlex.quote, self._short if len(self._short) <= _NAMED else [])
             command = ["nse-pipeline sync", *named, f"--start {spans[0][0]} --end {spans[-1][1]}"]
-            parts.append(
-                f"Bars of {_some([describe_span(*span) for span in spans], 5)} were never loaded. "
-                f"Run `{' '.join(command)}`."
-            )
+            days = some_of([describe_span(*span) for span in spans], 5)
+            parts.append(f"Bars of {days} were never loaded. Run `{' '.join(command)}`.")
         if self._breaks:
-            kinds = (f"{_some(each, _NAMED)} ({kind})" for kind, each in self._breaks.items())
+            kinds = (f"{some_of(each, _NAMED)} ({kind})" for kind, each in self._breaks.items())
             parts.append(
                 f"The adjusted history has breaks at {'; '.join(kinds)}. "
                 "`nse-pipeline actions SYMBOL` explains each, and `nse-pipeline check` lists all."
             )
         if parts:
             warnings.warn(" ".join(parts), NsePipelineWarning, stacklevel=3)
-
-
-def _some(items: list[str], most: int) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")

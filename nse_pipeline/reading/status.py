@@ -10,7 +10,6 @@ from nse_pipeline.domain.days import (
     as_day,
     days_in,
     describe_moment,
-    india_day,
     spans_of,
 )
 from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
@@ -47,7 +46,7 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
         extents = bars.extents(connection).values()
         covered: dict[str, set[date]] = {}
         for span in actions.coverage(connection):
-            days = days_in(span.start, min(span.end, india_day(span.known_at)))
+            days = days_in(*span.complete)
             covered.setdefault(span.symbol or span.segment, set()).update(days)
         return Status(
             home=str(settings.home),

@@ -78,7 +78,7 @@ class Steps:
 
     def _actions(self) -> Owned:
         bars, snapshot = self._bars, self._snapshot
-        symbols = {span.symbol for instrument in bars.instruments for span in instrument.spans}
+        symbols = {symbol for instrument in bars.instruments for symbol in instrument.symbols}
         since: date = from_number(bars.days.min())
         found = actions.standing(snapshot.connection, since, DUSK, symbols, snapshot.known)
         return actions_by_instrument(snapshot, found)

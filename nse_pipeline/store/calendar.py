@@ -28,7 +28,7 @@ def coverage(connection: Connection, directory: Directory, known: int | None = N
         for _, day, asked_at, refusal in ledger.market_requests(connection, refused=True)
         if refusal in NO_SUCH_FILE and india_day(asked_at) > day
     ]
-    symbols = {span.symbol for instrument in directory.instruments for span in instrument.spans}
+    symbols = {symbol for instrument in directory.instruments for symbol in instrument.symbols}
     named = bulk.among(connection, windows.c.symbol, symbols)
     received = rows.select(connection, windows, Window, named, known=known)
     runs = _runs(connection, known)

@@ -61,7 +61,7 @@ def histories(
         traded = instrument.traded or (today(), today())
         size += max((min(end, traded[1]) - max(first, traded[0])).days, 0) + 1
         if size >= _DAYS_AT_ONCE or number == len(instruments):
-            symbols = {span.symbol for instrument in chunk for span in instrument.spans}
+            symbols = {symbol for instrument in chunk for symbol in instrument.symbols}
             names = list(dict.fromkeys(["symbol", "date", *columns]))
             yield _arrange(chunk, bars.bars(connection, symbols, start, end, names, known), start)
             chunk, size = [], 0

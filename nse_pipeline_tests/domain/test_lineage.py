@@ -34,10 +34,14 @@ def owners(directory, *bars):
     return [directory.holder(symbol, month(when)).symbol for symbol, when in bars]
 
 
+def symbol_on(instrument, day):
+    return [span.symbol for span in instrument.spans if span.start <= day < span.until][-1]
+
+
 def test_renames_chain():
     directory = build(renamed("B", "C", 6), renamed("A", "B", 3))
     assert directory.get("a.ns") is directory.get("B") is directory.get("C")
-    assert [directory.get("A").symbol_on(month(n)) for n in (2, 3, 6)] == ["A", "B", "C"]
+    assert [symbol_on(directory.get("A"), month(n)) for n in (2, 3, 6)] == ["A", "B", "C"]
 
 
 def test_renames_revert():
@@ -54,7 +58,7 @@ def test_two_companies_can_swap_symbols():
 def test_a_renames_corrected_date_replaces_the_first():
     directory = build(renamed("A", "B", 3), renamed("A", "B", 4))
     assert [one.symbol for one in directory.instruments] == ["B"]
-    assert directory.get("B").symbol_on(month(3)) == "A"
+    assert symbol_on(directory.get("B"), month(3)) == "A"
 
 
 def test_an_isin_that_continues_is_a_rename():
