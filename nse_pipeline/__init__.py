@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nse_pipeline.errors import NsePipelineError, NsePipelineWarning
-    from nse_pipeline.ingest.importing import import_files
     from nse_pipeline.ingest.populate import populate_daily_bars
-    from nse_pipeline.ingest.replay import rebuild, verify
     from nse_pipeline.ingest.sync import sync
+    from nse_pipeline.loading.importing import import_files
+    from nse_pipeline.loading.replay import rebuild, verify
     from nse_pipeline.quality.checks import check
     from nse_pipeline.reading.actions import list_actions
     from nse_pipeline.reading.explain import explain
     from nse_pipeline.reading.export import export
-    from nse_pipeline.reading.frames import read_bars, read_closes, read_instruments, read_returns
+    from nse_pipeline.reading.frames import read_bars, read_closes, read_returns
+    from nse_pipeline.reading.instruments import read_instruments
     from nse_pipeline.reading.status import status
     from nse_pipeline.settings import Settings
 
@@ -41,15 +42,24 @@ __all__ = [
 _MODULES = {
     "errors": "NsePipelineError NsePipelineWarning",
     "settings": "Settings",
-    "ingest.importing": "import_files",
+    "ingest.doctor": "doctor",
+    "loading.withdrawal": "withdraw",
+    "reading.captures": "list_captures",
+    "reading.indices": "read_indices",
+    "reading.instruments": "read_instruments",
+    "reading.last_bars": "read_last_bars",
+    "reading.market_caps": "read_market_caps",
+    "reading.members": "read_index_members",
+    "reading.screen": "read_screen",
+    "loading.importing": "import_files",
     "ingest.populate": "populate_daily_bars",
-    "ingest.replay": "rebuild verify",
+    "loading.replay": "rebuild verify",
     "ingest.sync": "sync",
     "quality.checks": "check",
-    "reading.actions": "list_actions",
+    "reading.actions": "list_actions read_actions",
     "reading.explain": "explain",
     "reading.export": "export",
-    "reading.frames": "read_bars read_closes read_instruments read_returns",
+    "reading.frames": "read_bars read_closes read_returns",
     "reading.status": "status",
 }
 

@@ -39,6 +39,8 @@ class Settings(BaseSettings):
     request_interval_seconds: float = Field(default=0.6, ge=0, le=3600)
     timeout_seconds: float = Field(default=30, gt=0, le=3600)
     watchlist: Annotated[list[str], NoDecode] = []
+    datasets: Annotated[list[str] | None, NoDecode] = None  # None means all
+    pages_url: str | None = None
     webhook_url: SecretStr | None = None
     poll_seconds: int = Field(default=900, ge=1, le=86_400)
     dagster_database_url: SecretStr | None = None
@@ -64,7 +66,7 @@ class Settings(BaseSettings):
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
-    @field_validator("site_url", "files_url", "portfolio_url")
+    @field_validator("site_url", "files_url", "portfolio_url", "pages_url")
     @classmethod
     def _base_url(cls, url: str | None) -> str | None:
         if url is None:
@@ -87,7 +89,7 @@ class Settings(BaseSettings):
         except ValueError:
             raise ValueError("must be a JSON object of header names and values") from None
 
-    @field_validator("watchlist", mode="before")
+    @field_validator("watchlist", "datasets", mode="before")
     @classmethod
     def _comma_separated(cls, names: object) -> object:
         return names.replace(",", " ").split() if isinstance(names, str) else names

@@ -1,5 +1,6 @@
 """Fixtures for every test: an isolated environment, the stand-in and the two databases."""
 
+import json
 import os
 import socket
 from pathlib import Path
@@ -8,7 +9,8 @@ import hypothesis
 import pytest
 
 from nse_pipeline.settings import PREFIX
-from nse_pipeline.standin import StandIn
+from nse_pipeline.standin import IDENTITY_HEADERS, StandIn
+from nse_pipeline_tests.support.clock import clock  # noqa: F401
 from nse_pipeline_tests.support.postgres import PostgresServer
 
 hypothesis.settings.register_profile(
@@ -101,3 +103,11 @@ def real_data(pytestconfig) -> Path:
     if not (folder := os.environ.get("NSE_TEST_DATA")):
         pytest.skip("set NSE_TEST_DATA to a folder of real NSE files")
     return pytestconfig.invocation_params.dir / folder
+
+
+@pytest.fixture
+def portfolio(standin, monkeypatch):
+    """The stand-in as the portfolio service too, with the caller's identity set."""
+    monkeypatch.setenv("NSE_PIPELINE_PORTFOLIO_URL", standin.url)
+    monkeypatch.setenv("NSE_PIPELINE_IDENTITY_HEADERS", json.dumps(IDENTITY_HEADERS))
+    return standin

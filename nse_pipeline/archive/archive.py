@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from nse_pipeline.archive.objects import Bucket, Folder, Objects
 from nse_pipeline.domain.days import now
-from nse_pipeline.domain.records import Capture, CaptureKind, Load
+from nse_pipeline.domain.records import Capture, Load
 from nse_pipeline.errors import StorageError, UsageError
 from nse_pipeline.settings import Settings
 
@@ -61,7 +61,7 @@ class Archive:
         self._objects = objects
         self.location = objects.location
 
-    def keep(self, data: bytes, kind: CaptureKind, source: str, **request: Any) -> Capture:
+    def keep(self, data: bytes, kind: str, source: str, **request: Any) -> Capture:
         """Records a new arrival. `request` holds more of a Capture's fields."""
         moment, digest = now(), sha256(data).hexdigest()
         name = f"{stamp(moment)}-{token_hex(4)}"

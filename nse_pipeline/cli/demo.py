@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 import nse_pipeline as nse
-from nse_pipeline.cli import auditing, loading, serving, showing
+from nse_pipeline.cli import checking, fetching, serving, showing
 from nse_pipeline.cli.output import print_table, say
 from nse_pipeline.domain.days import DAY, today
 from nse_pipeline.errors import NsePipelineError
@@ -73,7 +73,7 @@ def _whole_market(report: Path, last: date) -> None:
 
     on = demo_days(last)
     _heading("2. A year of the whole market, from the daily files")
-    _run(loading.sync, "--start", last - 364 * DAY)
+    _run(fetching.sync, "--start", last - 364 * DAY)
     say()
     say(f"{FORMER_SYMBOL} became {RENAMED}. Either name finds the whole history:")
     _bars(FORMER_SYMBOL, on.rename - 3 * DAY, on.rename + DAY)
@@ -92,7 +92,7 @@ def _whole_market(report: Path, last: date) -> None:
     _run(showing.explain, SPLIT, on.holiday)
 
     _heading("5. The checks, which find the two faults planted in this market")
-    _run(auditing.check, "--html", report)
+    _run(checking.check, "--html", report)
 
 
 def _heading(text: str) -> None:

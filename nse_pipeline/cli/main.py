@@ -9,16 +9,17 @@ from itertools import pairwise
 
 import click
 
-from nse_pipeline.cli import auditing, loading, showing
+from nse_pipeline.cli import auditing, checking, fetching, importing, serving, showing
 from nse_pipeline.cli.demo import demo
 from nse_pipeline.cli.options import FAILED, WRONG_USAGE
 from nse_pipeline.cli.output import print_json, say
-from nse_pipeline.cli.serving import ui, worker
 from nse_pipeline.errors import NsePipelineError, NsePipelineWarning, UsageError
+
+_GROUPS = (serving, fetching, importing, showing, checking, auditing)
 
 
 @click.group(
-    commands=[demo, ui, worker, *loading.COMMANDS, *showing.COMMANDS, *auditing.COMMANDS],
+    commands=[demo, *(command for group in _GROUPS for command in group.COMMANDS)],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done; 1 failed; 2 wrong usage; 3 done, but rows were rejected or a "
     "check failed.",

@@ -52,3 +52,6 @@ def worker() -> int:
 
         say("The worker is starting. Ctrl-C stops it after the step at hand.", err=True)
         return work(settings)
+
+
+COMMANDS = (ui, worker)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 def show(names: tuple[str, ...], form: str, as_of: str | None, **request: Any) -> None:
     """Print stored bars."""
     from nse_pipeline.reading.export import as_text, write_csv
+    from nse_pipeline.reading.opening import open_snapshot
     from nse_pipeline.reading.query import Query
-    from nse_pipeline.reading.snapshot import open_snapshot
 
     query = Query(**request)
     with open_snapshot(None, names, as_of) as snapshot:

@@ -38,7 +38,7 @@ class Step:
     total: Fraction = ONE
     flags: int = 0
     move: float = 1.0  # the open over the adjusted close before it
-    blind: bool = False  # a jump where no actions are known: nothing before it can be adjusted
+    unadjustable: bool = False  # a jump where no actions are known, so earlier values are null
 
     @property
     def kinds(self) -> set[str]:

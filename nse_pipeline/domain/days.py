@@ -10,6 +10,7 @@ INDIA = timezone(timedelta(hours=5, minutes=30), "IST")
 FIRST_SESSION = date(1994, 11, 3)
 EPOCH = date(1970, 1, 1)
 DAY = timedelta(days=1)
+EARLIEST, LATEST = date(1900, 1, 1), date(2999, 12, 31)  # the ends of an open range
 
 DateLike = date | str
 Span = tuple[date, date]  # both ends included

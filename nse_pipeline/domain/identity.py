@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from typing import Literal, NamedTuple
 from uuid import UUID
 
+from nse_pipeline.domain.days import LATEST
 from nse_pipeline.errors import InstrumentError
 
 Kind = Literal["share", "SME", "ETF"]
-DAWN, DUSK = date(1900, 1, 1), date(2999, 12, 31)
 
 
 class Sighting(NamedTuple):
@@ -38,6 +38,12 @@ class Listing(NamedTuple):
     name: str
     sme: bool
     listed_on: date | None
+
+
+class Member(NamedTuple):
+    """A share in an index."""
+
+    symbol: str
 
 
 class GlobalId(NamedTuple):
@@ -103,7 +109,7 @@ class Directory:
             instrument.ids.append(global_id)
             self._names[global_id.id] = instrument
 
-    def holder(self, symbol: str, day: date, listed_by: date = DUSK) -> Instrument | None:
+    def holder(self, symbol: str, day: date, listed_by: date = LATEST) -> Instrument | None:
         """Who had the symbol on that day or last before it, of those there by `listed_by`."""
         holders = self._holders.get(symbol, [])
         count = bisect_right(holders, day, key=lambda holder: holder[0])
@@ -114,7 +120,7 @@ class Directory:
 
     def get(self, name: str) -> Instrument | None:
         name = clean_name(name)
-        return self._names.get(name) or self.holder(name, DUSK)
+        return self._names.get(name) or self.holder(name, LATEST)
 
     def find(self, name: str) -> Instrument:
         if instrument := self.get(name):

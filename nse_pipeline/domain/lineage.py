@@ -10,10 +10,8 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import pairwise
 
-from nse_pipeline.domain.days import DAY
+from nse_pipeline.domain.days import DAY, EARLIEST, LATEST
 from nse_pipeline.domain.identity import (
-    DAWN,
-    DUSK,
     Directory,
     GlobalId,
     Instrument,
@@ -69,9 +67,9 @@ def build_directory(
 
     instruments: dict[SymbolSpan, Instrument] = {}
     for group in pieces.groups():
-        group.sort(key=lambda piece: (piece.until, latest.get(piece, DAWN), piece.symbol))
+        group.sort(key=lambda piece: (piece.until, latest.get(piece, EARLIEST), piece.symbol))
         symbol, _, until = group[-1]
-        instrument = Instrument(symbol if until == DUSK else f"{symbol}~{until:%Y%m%d}", group)
+        instrument = Instrument(symbol if until == LATEST else f"{symbol}~{until:%Y%m%d}", group)
         instruments.update(dict.fromkeys(group, instrument))
     # What traded last says more about an instrument than a list of unknown age.
     for piece, listing in listed:
@@ -112,7 +110,7 @@ def _place(
         listed_as[row.isin].add(row.symbol)
     for isin, symbols in listed_as.items():
         holders = set.intersection(*({*map(pieces.holder, held[symbol])} for symbol in symbols))
-        still_held = any(piece.until == DUSK for symbol in symbols for piece in held[symbol])
+        still_held = any(piece.until == LATEST for symbol in symbols for piece in held[symbol])
         if isin and len(holders) == 1 and (still_held or len(symbols) > 1):
             issuers[holders.pop()].add(isin[:7])
 
@@ -123,7 +121,7 @@ def _place(
                 return piece
         # Its last holder had the symbol under another issuer.
         newcomer = row.isin and known and any((row.symbol, own) in paired for own in known[0][1])
-        return pieces.listed(row.symbol, DUSK if newcomer else row.listed_on, held[row.symbol])
+        return pieces.listed(row.symbol, LATEST if newcomer else row.listed_on, held[row.symbol])
 
     return [(by_isin.get(row.isin) or place(row), row) for row in listings]
 
@@ -207,7 +205,7 @@ def _cuts(
     issuers += [
         (symbol, isin[:7], day, day)
         for symbol, isin, _, _, day in listings
-        if day and day >= taken.get(symbol, DAWN)
+        if day and day >= taken.get(symbol, EARLIEST)
     ]
     for symbol, held in _periods(row for row in issuers if row[1].startswith("INE")).items():
         for (_, last), (first, _) in pairwise(sorted(held.values())):
@@ -220,13 +218,13 @@ class _Pieces:
     """The pieces of symbols' timelines that someone held, in groups by holder."""
 
     def __init__(self, cuts: dict[str, set[date]]) -> None:
-        self._edges = {symbol: sorted({DAWN, *days, DUSK}) for symbol, days in cuts.items()}
+        self._edges = {symbol: sorted({EARLIEST, *days, LATEST}) for symbol, days in cuts.items()}
         self._group: dict[SymbolSpan, list[SymbolSpan]] = {}
 
     def _span(self, symbol: str, day: date) -> SymbolSpan:
         edges = self._edges.get(symbol)
         if edges is None:
-            return SymbolSpan(symbol, DAWN, DUSK)
+            return SymbolSpan(symbol, EARLIEST, LATEST)
         after = bisect_right(edges, day)
         return SymbolSpan(symbol, edges[after - 1], edges[after])
 
@@ -243,7 +241,7 @@ class _Pieces:
 
     def held(self, symbol: str) -> list[SymbolSpan]:
         """Newest first."""
-        edges = self._edges.get(symbol, (DAWN, DUSK))
+        edges = self._edges.get(symbol, (EARLIEST, LATEST))
         spans = [SymbolSpan(symbol, start, until) for start, until in pairwise(edges)]
         return [span for span in reversed(spans) if span in self._group]
 
@@ -253,15 +251,15 @@ class _Pieces:
 
     def listed(self, symbol: str, listed_on: date | None, held: list[SymbolSpan]) -> SymbolSpan:
         """A list can be old: a freed symbol means its last holder, unless listed since."""
-        piece = self._span(symbol, DUSK - DAY)
-        while piece not in held and piece.start > (listed_on or DAWN):
+        piece = self._span(symbol, LATEST - DAY)
+        while piece not in held and piece.start > (listed_on or EARLIEST):
             piece = self._span(symbol, piece.start - DAY)
         return self.at(symbol, piece.start)
 
     def adopt(self, known: SymbolSpan, symbol: str) -> None:
         """A list gives a known ISIN a symbol that never changed hands: it is one of its names."""
-        if self._span(symbol, DUSK - DAY).start == DAWN:
-            self.join(known, self.at(symbol, DAWN))
+        if self._span(symbol, LATEST - DAY).start == EARLIEST:
+            self.join(known, self.at(symbol, EARLIEST))
 
     def join(self, one: SymbolSpan, other: SymbolSpan) -> None:
         kept, merged = self._group[one], self._group[other]

@@ -23,7 +23,7 @@ from nse_pipeline.domain.bars import (
     nullable,
     outside_range,
 )
-from nse_pipeline.domain.records import MARKET_LAYOUTS, Load
+from nse_pipeline.domain.records import Load
 
 FIELDS = ("series", *VALUES)
 SERIES, TURNOVER = FIELDS.index("series"), FIELDS.index("turnover")
@@ -121,7 +121,7 @@ class _Evidence:
         source = {kind: n for n, kind in enumerate(set(kinds))}
         self.place = np.array([place[load.id] for load in used], np.int64)[which]
         self.source = np.array([source[kind] for kind in kinds], np.int64)[which]
-        self.market = np.array([load.layout in MARKET_LAYOUTS for load in used], bool)[which]
+        self.market = np.array([load.bars_of == "market" for load in used], bool)[which]
 
     def count(self, rows: Ints) -> Ints:
         """How many of these rows each key has."""

@@ -20,7 +20,7 @@ from nse_pipeline.domain.days import (
     today,
 )
 from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.domain.records import NO_SUCH_FILE, CaptureKind
+from nse_pipeline.domain.records import NO_SUCH_FILE
 
 FIRST_DELIVERY_FILE = date(2020, 1, 1)
 RECENT_DAYS = 4  # NSE corrects files for a few days
@@ -34,14 +34,14 @@ class MarketPlan:
     def __init__(
         self,
         calendar: Calendar,
-        requests: Iterable[tuple[CaptureKind, date, datetime, str | None]],
+        requests: Iterable[tuple[str, date, datetime, str | None]],
         refresh: bool = False,
     ) -> None:
         self.calendar = calendar
         self._refresh = refresh
         self.lost_gaps = list(filter(is_lost_gap, calendar.gaps()))
-        self._asked: set[tuple[CaptureKind, date]] = set()
-        self._final: dict[tuple[CaptureKind, date], set[date]] = defaultdict(set)
+        self._asked: set[tuple[str, date]] = set()
+        self._final: dict[tuple[str, date], set[date]] = defaultdict(set)
         for kind, day, moment, refusal in requests:
             self._asked.add((kind, day))
             if (
@@ -54,9 +54,9 @@ class MarketPlan:
         """Whether the day lies in a short gap that must hold a session."""
         return any(start <= day <= end for start, end in self.lost_gaps)
 
-    def files(self, day: date, recheck: bool = True) -> list[CaptureKind]:
+    def files(self, day: date, recheck: bool = True) -> list[str]:
         """`recheck` asks for the last few days again."""
-        kinds: list[CaptureKind] = ["prices"]
+        kinds: list[str] = ["prices"]
         if day >= FIRST_DELIVERY_FILE:
             kinds.append("delivery")
         if self.calendar.state(day) == "closed" or day > today():

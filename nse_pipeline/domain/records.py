@@ -2,22 +2,18 @@
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import pyarrow as pa
 
-from nse_pipeline.domain.actions import Action, ActionCoverage
 from nse_pipeline.domain.bars import OBSERVATION
-from nse_pipeline.domain.coverage import Window
 from nse_pipeline.domain.days import india_day
-from nse_pipeline.domain.identity import Listing, Rename, SymbolSpan
+from nse_pipeline.domain.identity import SymbolSpan
 
-# What was asked for. A "file" was imported, and is known by its header alone.
-CaptureKind = Literal[
-    "history", "prices", "delivery", "probe", "listing", "renames", "index", "actions", "file"
-]
-MARKET_LAYOUTS = ("udiff", "legacy", "full")
-BAR_LAYOUTS = (*MARKET_LAYOUTS, "history", "quote")
+Fact = TypeVar("Fact")
+# Whose bars a file holds, the most trusted first. An unnamed share's file has no symbol column.
+BarsOf = Literal["market", "share", "unnamed", ""]
+IMPORTED = "file"  # the kind of a capture that was not fetched, and is known by its header alone
 # The refusals by which NSE says that it has no market file for a day.
 NO_SUCH_FILE = ("HTTP_404", "WRONG_DAY")
 # The counts of a load that each job's result repeats.
@@ -37,7 +33,7 @@ class Capture:
     """One arrival of some bytes, with all that a replay needs."""
 
     id: str
-    kind: CaptureKind
+    kind: str  # the dataset that was asked for, or IMPORTED
     source: str  # the URL asked for, or the file's name
     retrieved_at: datetime
     sha256: str
@@ -59,7 +55,7 @@ class Capture:
 
     @property
     def imported(self) -> bool:
-        return self.kind == "file"
+        return self.kind == IMPORTED
 
 
 @dataclass
@@ -84,12 +80,13 @@ class Load:
     last_date: date | None = None
     id: int = 0  # loads are numbered in the order in which they were stored
     stored_at: datetime | None = None
+    dataset: str = ""  # the one that its layout belongs to
+    bars_of: BarsOf = ""
 
     @property
     def rank(self) -> tuple[int, bool]:
         """Where sources disagree, the lowest rank wins."""
-        tier = 0 if self.layout in MARKET_LAYOUTS else 1 if self.layout == "history" else 2
-        return tier, self.capture.imported
+        return get_args(BarsOf).index(self.bars_of), self.capture.imported
 
 
 class Rejection(NamedTuple):
@@ -110,9 +107,8 @@ class Parsed:
     rejections: list[Rejection] = field(default_factory=list)
     sightings: pa.Table | None = None  # a row for each bar, with the fields of a Sighting
     sessions: dict[date, int] = field(default_factory=dict)  # a market file's bars by day
-    windows: list[Window] = field(default_factory=list)
-    listings: list[Listing] = field(default_factory=list)
-    renames: list[Rename] = field(default_factory=list)
-    members: list[str] = field(default_factory=list)
-    actions: list[Action] = field(default_factory=list)
-    action_coverage: list[ActionCoverage] = field(default_factory=list)
+    facts: dict[type, list[Any]] = field(default_factory=dict)  # all that is not a bar
+
+    def of(self, shape: type[Fact]) -> list[Fact]:
+        """The facts of one type, as the list that a reader adds to."""
+        return self.facts.setdefault(shape, [])

@@ -30,7 +30,6 @@ from nse_pipeline.domain.identity import Sighting
 from nse_pipeline.domain.records import Capture, Parsed, Rejection
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import cells, limits
-from nse_pipeline.formats.layouts import MARKET, QUOTE
 from nse_pipeline.formats.table import Table
 
 INVALID = "INVALID_DATE_OR_VALUE"
@@ -38,7 +37,7 @@ INVALID = "INVALID_DATE_OR_VALUE"
 
 def read_bars(table: Table, parsed: Parsed) -> None:
     load, capture = parsed.load, parsed.load.capture
-    market = table.layout in MARKET
+    market = load.bars_of == "market"
     if market and (table.cut_off or not len(table.lines)):
         raise ContentError(
             "MALFORMED_CSV",
@@ -49,7 +48,7 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     series = ints(pc.index_in(pc.ascii_upper(table.cells["series"]), pa.array(EQUITY_SERIES)))
     symbols = (
         _symbols_of_the_day(parsed, days)
-        if table.layout is QUOTE
+        if load.bars_of == "unnamed"
         else cells.read_symbols(table.cells["symbol"])
     )
     keys = _same_day_groups(symbols, np.maximum(days, 0))
@@ -84,12 +83,12 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     if len(keep):
         load.first_date, load.last_date = map(from_number, (days[keep].min(), days[keep].max()))
     isins = cells.read_isins(table.cells["isin"].take(keep)) if "isin" in table.cells else None
-    parsed.sightings = _sightings(parsed.bars, isins, table.layout is QUOTE)
+    parsed.sightings = _sightings(parsed.bars, isins, load.bars_of == "unnamed")
     if market:
         sessions, sizes = np.unique(days[keep], return_counts=True)
         parsed.sessions = dict(zip(map(from_number, sessions), sizes.tolist(), strict=True))
     else:
-        parsed.windows = _windows(parsed)
+        parsed.of(Window).extend(_windows(parsed))
 
 
 class _Rows:

@@ -15,12 +15,11 @@ from nse_pipeline.domain.records import Rejection
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits
 from nse_pipeline.formats.cells import is_blank, trimmed
-from nse_pipeline.formats.layouts import ACTIONS, BARS, RENAMES, RENAMES_HEADER, Layout
+from nse_pipeline.formats.layouts import Layout
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50
 _LAST_FIELD = re.compile(r",( -| \d+\.\d\d|IN\w{10})$")  # of a full or a legacy bhavcopy
-_RENAME_ROW = re.compile(r".*\n(\d*[a-z][\w&-]*\n){2}\w+[-/. ]\w+[-/., ]+\d+( .*)?")
 
 
 @dataclass
@@ -70,7 +69,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     cells, bad, rows = _read_rows(memoryview(text)[starts[skipped] :], fields, separator)
     # Only free text may run over a line's end, and then its quotation marks pair up.
     runs_over = rows + len(bad) != count - skipped or line(count).count('"') % 2
-    if runs_over and (layout in BARS or text.count(b'"', starts[skipped]) % 2):
+    if runs_over and (layout.bars_of or text.count(b'"', starts[skipped]) % 2):
         raise ContentError(
             "MALFORMED_CSV", "A quotation mark is never closed. The file is cut off or damaged."
         )
@@ -156,8 +155,9 @@ def _find_header(top: list[str], layouts: Sequence[Layout]) -> tuple[Layout, str
             if len(lacking) < min(len(layout.required) / 2, len(nearest) or 9):
                 nearest = lacking
         named = "\n".join(header).rstrip("\n")
-        if RENAMES in layouts and not foreign and _RENAME_ROW.fullmatch(named):
-            return RENAMES, separator, RENAMES_HEADER, number
+        for layout in layouts:
+            if layout.first_row and not foreign and re.fullmatch(layout.first_row, named):
+                return layout, separator, list(layout.implied_header), number
         foreign |= sum(map(bool, header)) >= 4 and "new" not in named
     if nearest:
         raise ContentError(
@@ -189,8 +189,8 @@ def _read_json(text: bytes, layouts: Sequence[Layout]) -> Table:
     try:
         rows = json.loads(text, parse_float=str, parse_int=str)
         rows = rows["data"] if isinstance(rows, dict) else rows
-        layout = ACTIONS if ACTIONS in layouts else layouts[0]
-        if not isinstance(rows, list) or (rows and layout is not ACTIONS):
+        layout = next((one for one in layouts if one.as_json), layouts[0])
+        if not isinstance(rows, list) or (rows and not layout.as_json):
             raise ValueError
         cells: dict[str, list[str]] = {name: [] for name in (*layout.required, *layout.optional)}
         for row in rows:

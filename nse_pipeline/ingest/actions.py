@@ -10,9 +10,9 @@ from nse_pipeline.errors import ContentError, TransportError
 from nse_pipeline.ingest.blocks import Watch
 from nse_pipeline.ingest.capture import capture_actions
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.parse import parse
-from nse_pipeline.ingest.summary import Failure
-from nse_pipeline.ingest.upsert import upsert
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.summary import Failure
+from nse_pipeline.loading.upsert import upsert
 from nse_pipeline.store import actions, bars
 
 Board = Literal["main", "sme"]

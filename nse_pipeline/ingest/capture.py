@@ -4,15 +4,16 @@ from collections.abc import Callable
 from datetime import date
 from typing import Any, Literal
 
+from nse_pipeline.datasets.catalog import DATASETS
 from nse_pipeline.domain.bars import EQUITY_SERIES
 from nse_pipeline.domain.days import Span
 from nse_pipeline.domain.gate import Resolved
-from nse_pipeline.domain.records import Capture, CaptureKind, Load, Parsed
+from nse_pipeline.domain.records import Capture, Load, Parsed
+from nse_pipeline.domain.requests import Request
 from nse_pipeline.errors import TransportError, UsageError
 from nse_pipeline.ingest.blocks import note_reply
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.upsert import upsert
-from nse_pipeline.sources import paths
+from nse_pipeline.loading.upsert import upsert
 from nse_pipeline.sources.nse import Reply
 
 
@@ -37,13 +38,13 @@ def capture_history(home: Home, instrument: Resolved, window: Span, series: str 
     )
 
 
-def capture_market_file(home: Home, kind: CaptureKind, day: date) -> Capture:
-    path = paths.delivery(day) if kind == "delivery" else paths.prices(day)
+def capture_market_file(home: Home, kind: str, day: date) -> Capture:
+    path = DATASETS["prices" if kind == "probe" else kind].path(Request(kind, day, day))
     return _capture(home, kind, lambda: home.nse.file(path), start=day, end=day)
 
 
-def capture_list(home: Home, kind: CaptureKind, subject: str) -> Capture:
-    path = paths.index(subject) if kind == "index" else paths.LISTS[subject]
+def capture_list(home: Home, kind: str, subject: str) -> Capture:
+    path = DATASETS[kind].path(Request(kind, subject=subject))
     return _capture(home, kind, lambda: home.nse.file(path), subject=subject)
 
 
@@ -54,7 +55,7 @@ def capture_actions(home: Home, board: Literal["main", "sme"], start: date, end:
     return _capture(home, "actions", ask, start=start, end=end, subject=board)
 
 
-def _capture(home: Home, kind: CaptureKind, ask: Callable[[], Reply], **request: Any) -> Capture:
+def _capture(home: Home, kind: str, ask: Callable[[], Reply], **request: Any) -> Capture:
     try:
         reply = ask()
     except TransportError as error:

@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass, field
 
 from nse_pipeline.domain.days import DAY, now
-from nse_pipeline.domain.identity import Listing
-from nse_pipeline.domain.records import CaptureKind, Parsed
+from nse_pipeline.domain.identity import Listing, Member
+from nse_pipeline.domain.records import Parsed
 from nse_pipeline.errors import ContentError, NsePipelineError, TransportError, UsageError
 from nse_pipeline.ingest.capture import capture_list
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.parse import parse
-from nse_pipeline.ingest.upsert import upsert
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.upsert import upsert
 from nse_pipeline.store import ledger
 
-LISTS: dict[str, CaptureKind] = {"main": "listing", "sme": "listing", "renames": "renames"}
+LISTS: dict[str, str] = {"main": "listing", "sme": "listing", "renames": "renames"}
 
 
 @dataclass
@@ -27,7 +27,7 @@ def current_lists(home: Home) -> Lists:
     lists = Lists()
     for subject, kind in LISTS.items():
         try:
-            lists.listed += current_list(home, kind, subject).listings
+            lists.listed += current_list(home, kind, subject).of(Listing)
         except (TransportError, ContentError) as error:
             lists.failures.append(error)
             if isinstance(error, TransportError) and error.status != 404:
@@ -35,7 +35,7 @@ def current_lists(home: Home) -> Lists:
     return lists
 
 
-def current_list(home: Home, kind: CaptureKind, subject: str, refresh: bool = False) -> Parsed:
+def current_list(home: Home, kind: str, subject: str, refresh: bool = False) -> Parsed:
     if not refresh and (kept := kept_list(home, kind, subject)):
         return kept
     parsed = parse(home, capture_list(home, kind, subject))
@@ -45,7 +45,7 @@ def current_list(home: Home, kind: CaptureKind, subject: str, refresh: bool = Fa
     return parsed
 
 
-def kept_list(home: Home, kind: CaptureKind, subject: str) -> Parsed | None:
+def kept_list(home: Home, kind: str, subject: str) -> Parsed | None:
     """The list as fetched or imported within the last day."""
     with home.database.read() as connection:
         captures = [load.capture for load in ledger.loads_since(connection, [kind], now() - DAY)]
@@ -58,9 +58,9 @@ def kept_list(home: Home, kind: CaptureKind, subject: str) -> Parsed | None:
 
 
 def _subject_of_import(parsed: Parsed) -> str:
-    if parsed.listings:
-        return "sme" if parsed.listings[0].sme else "main"
-    if parsed.members:
+    if parsed.of(Listing):
+        return "sme" if parsed.of(Listing)[0].sme else "main"
+    if parsed.of(Member):
         return re.sub(r".*ind_|list\b.*", "", parsed.load.capture.source.lower())
     return "renames"
 

@@ -6,19 +6,17 @@ from datetime import date
 from nse_pipeline.domain.days import is_weekday
 from nse_pipeline.domain.planning import MarketPlan
 from nse_pipeline.domain.records import (
-    MARKET_LAYOUTS,
     NO_SUCH_FILE,
     Capture,
-    CaptureKind,
     Load,
 )
 from nse_pipeline.errors import ContentError, TransportError
 from nse_pipeline.ingest.blocks import Watch
 from nse_pipeline.ingest.capture import capture_market_file
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.parse import parse
-from nse_pipeline.ingest.summary import Failure
-from nse_pipeline.ingest.upsert import Loader, unloaded
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.summary import Failure
+from nse_pipeline.loading.upsert import Loader, unloaded
 from nse_pipeline.store import calendar, ledger
 
 
@@ -30,11 +28,11 @@ def market_plan(home: Home, refresh: bool = False) -> MarketPlan:
 
 
 def sync_market_days(
-    loader: Loader, days: Collection[date], refresh: bool, step: Callable[[str], None]
+    home: Home, loader: Loader, days: Collection[date], refresh: bool, step: Callable[[str], None]
 ) -> list[Failure]:
     """Captures and loads what these days lack, newest first. Gives the failures that matter."""
-    home, watch = loader.home, Watch(loader.home)
-    bad: list[tuple[date, CaptureKind, Failure]] = []
+    watch = Watch(home)
+    bad: list[tuple[date, str, Failure]] = []
     # Weekdays go first: their links then prove most weekends closed, at no cost.
     for weekdays in (True, False):
         plan = market_plan(home, refresh)
@@ -70,7 +68,7 @@ def load_market_days(home: Home, start: date, end: date) -> list[Load]:
     """Loads every archived market file of these days, with no network."""
     waiting = unloaded(home)  # first, so that one which is loaded meanwhile is in both lists
     with home.database.read() as connection:
-        loaded = ledger.loads_of_days(connection, MARKET_LAYOUTS, start, end)
+        loaded = ledger.market_loads(connection, start, end)
     captures = {load.capture for load in loaded if not load.failure_reason} | {
         capture
         for capture in waiting
@@ -83,7 +81,7 @@ def load_market_days(home: Home, start: date, end: date) -> list[Load]:
 
 
 def _ask(
-    home: Home, watch: Watch, kind: CaptureKind, day: date, read: Callable[[Capture], Load]
+    home: Home, watch: Watch, kind: str, day: date, read: Callable[[Capture], Load]
 ) -> Load | Failure:
     try:
         load = read(capture_market_file(home, kind, day))

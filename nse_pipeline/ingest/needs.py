@@ -10,9 +10,9 @@ import numpy as np
 
 from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
-from nse_pipeline.domain.days import DAY, FIRST_SESSION, Span, day_number, days_in
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, LATEST, Span, day_number, days_in
 from nse_pipeline.domain.gate import Resolved
-from nse_pipeline.domain.identity import DUSK, Instrument
+from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.planning import broken_links, open_days, undelivered_days
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.store import calendar, identity
@@ -84,7 +84,7 @@ def _stored(
         else:
             yield target, np.zeros(0, np.int64), np.zeros(0, np.int64)
     for first, group in groups.items():
-        for bars in histories(connection, list(group), first, DUSK, ["close", "prev_close"]):
+        for bars in histories(connection, list(group), first, LATEST, ["close", "prev_close"]):
             closes, stated = bars["close"], bars["prev_close"]
             for instrument, ends in zip(bars.instruments, pairwise(bars.bounds), strict=True):
                 rows = slice(*ends)

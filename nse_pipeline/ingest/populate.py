@@ -13,9 +13,9 @@ from nse_pipeline.errors import ContentError, NsePipelineError, TransportError
 from nse_pipeline.ingest.capture import as_series, capture_history
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.lists import current_list
-from nse_pipeline.ingest.parse import parse
 from nse_pipeline.ingest.resolve import resolve
-from nse_pipeline.ingest.upsert import upsert
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.upsert import upsert
 from nse_pipeline.settings import Settings
 
 

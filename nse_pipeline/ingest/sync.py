@@ -15,7 +15,6 @@ from nse_pipeline.domain.days import (
     today,
 )
 from nse_pipeline.domain.identity import clean_name
-from nse_pipeline.domain.records import BAR_LAYOUTS
 from nse_pipeline.errors import UsageError
 from nse_pipeline.ingest import lists, shortfalls
 from nse_pipeline.ingest.actions import action_requests, sync_actions
@@ -24,10 +23,10 @@ from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.market import market_plan, sync_market_days
 from nse_pipeline.ingest.needs import Target, assess, default_start
 from nse_pipeline.ingest.route import Plan, Route, choose_route
-from nse_pipeline.ingest.summary import Failure, Progress, Summary, quiet
 from nse_pipeline.ingest.targets import find_targets, note_list_failures, stored_targets
-from nse_pipeline.ingest.upsert import Loader
 from nse_pipeline.ingest.windows import sync_windows
+from nse_pipeline.loading.summary import Failure, Progress, Summary, quiet
+from nse_pipeline.loading.upsert import Loader
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import reminders
 
@@ -66,7 +65,7 @@ def sync(
     names = list(dict.fromkeys(clean_name(str(name)) for name in (() if given is None else given)))
     index = None if index is None else lists.as_index(index)
     with Home(settings) as home, Loader(home) as loader:
-        job = _Sync(loader, names, index, first, last, refresh, progress)
+        job = _Sync(home, loader, names, index, first, last, refresh, progress)
         try:
             if only_actions:
                 job.load_actions_alone(first, dry_run)
@@ -85,6 +84,7 @@ def sync(
 class _Sync:
     def __init__(
         self,
+        home: Home,
         loader: Loader,
         names: list[str],
         index: str | None,
@@ -93,7 +93,7 @@ class _Sync:
         refresh: bool,
         progress: Progress,
     ) -> None:
-        self.loader, self.home = loader, loader.home
+        self.loader, self.home = loader, home
         self.names, self.index, self.refresh = names, index, refresh
         self.end = min(end or today(), today())
         self.result, self.progress, self.done = SyncResult(), progress, 0
@@ -118,7 +118,14 @@ class _Sync:
         if self.names or self.index:
             span = (self.start or default_start(None, self.end), self.end)
             targets = find_targets(
-                self.loader, self.names, self.index, span, identity_headers, self.result, self.step
+                self.home,
+                self.loader,
+                self.names,
+                self.index,
+                span,
+                identity_headers,
+                self.result,
+                self.step,
             )
             if not targets:
                 self.result.status = "FAILED"
@@ -132,7 +139,7 @@ class _Sync:
         self.load(route)
         failed = len(self.result.failures) > failures
         if failed and not any(
-            load.layout in BAR_LAYOUTS and not load.failure_reason for load in self.loader.loads
+            load.bars_of and not load.failure_reason for load in self.loader.loads
         ):
             self.result.status = "FAILED"
         self.report_shortfalls(route, targets or [])
@@ -153,7 +160,7 @@ class _Sync:
             assess(self.home, targets, self.start, self.end, self.refresh)
             watch, answered = Watch(self.home), []
             for target in targets:
-                failures = sync_windows(self.loader, watch, target, self.step)
+                failures = sync_windows(self.home, self.loader, watch, target, self.step)
                 self.result.failures += failures
                 answered += [] if failures else [target]
             # NSE's history has holes that its daily files do not.
@@ -162,7 +169,9 @@ class _Sync:
 
     def load_days(self, days: set[date]) -> None:
         if days:
-            self.result.failures += sync_market_days(self.loader, days, self.refresh, self.step)
+            self.result.failures += sync_market_days(
+                self.home, self.loader, days, self.refresh, self.step
+            )
 
     def report_shortfalls(self, route: Route, targets: list[Target]) -> None:
         calendar, result = market_plan(self.home).calendar, self.result

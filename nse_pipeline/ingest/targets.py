@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from nse_pipeline.domain.days import Span, days_in, is_weekday
-from nse_pipeline.domain.identity import as_global_id
+from nse_pipeline.domain.identity import Member, as_global_id
 from nse_pipeline.errors import ContentError, InstrumentError, TransportError
 from nse_pipeline.ingest import lists
 from nse_pipeline.ingest.blocks import Watch
@@ -11,8 +11,8 @@ from nse_pipeline.ingest.capture import capture_market_file
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.needs import Target
 from nse_pipeline.ingest.resolve import Resolver
-from nse_pipeline.ingest.summary import Failure, Summary
-from nse_pipeline.ingest.upsert import Loader
+from nse_pipeline.loading.summary import Failure, Summary
+from nse_pipeline.loading.upsert import Loader
 
 _PROBES = 12
 
@@ -27,8 +27,9 @@ def stored_targets(
                 f"The members of {index} are not stored: this is the most it costs."
             )
             return None
-        result.notes.append(_about_index(index, kept.members))
-        names = list(dict.fromkeys((*names, *kept.members)))
+        members = [member.symbol for member in kept.of(Member)]
+        result.notes.append(_about_index(index, members))
+        names = list(dict.fromkeys((*names, *members)))
     directory = home.directory()
     has_lists = not home.settings.portfolio_url and lists.kept_list(home, "listing", "main")
     targets = []
@@ -43,6 +44,7 @@ def stored_targets(
 
 
 def find_targets(
+    home: Home,
     loader: Loader,
     names: Sequence[str],
     index: str | None,
@@ -52,7 +54,7 @@ def find_targets(
     step: Callable[[str], None],
 ) -> list[Target]:
     """The names that cannot be loaded go into the result's failures."""
-    home, watch = loader.home, Watch(loader.home)
+    watch = Watch(home)
     resolver = Resolver(home, identity_headers)
     note_list_failures(home, resolver.lists, result)
     members = _members(home, watch, index, result) if index else []
@@ -71,7 +73,7 @@ def find_targets(
                 unknown.append(name)
             else:
                 result.failures.append(Failure(name, error.reason, error.message))
-    traded = _probe(loader, watch, unknown, span, step)
+    traded = _probe(home, loader, watch, unknown, span, step)
     for name in unknown:
         if name in traded:
             targets.append(Target(name, gated=False))
@@ -91,7 +93,7 @@ def note_list_failures(home: Home, fetched: lists.Lists, result: Summary) -> Non
 
 def _members(home: Home, watch: Watch, index: str, result: Summary) -> list[str]:
     try:
-        members = lists.current_list(home, "index", index).members
+        members = [row.symbol for row in lists.current_list(home, "index", index).of(Member)]
     except (TransportError, ContentError) as error:
         watch.saw_error(error)
         if error.reason == "FILE_HTTP_404":
@@ -109,7 +111,12 @@ def _about_index(index: str, members: Collection[str]) -> str:
 
 
 def _probe(
-    loader: Loader, watch: Watch, names: Collection[str], span: Span, step: Callable[[str], None]
+    home: Home,
+    loader: Loader,
+    watch: Watch,
+    names: Collection[str],
+    span: Span,
+    step: Callable[[str], None],
 ) -> set[str]:
     """Which names are in a few market files, so that a typing slip does not load them all."""
     days = [day for day in days_in(*span) if is_weekday(day)] or days_in(*span)
@@ -119,7 +126,7 @@ def _probe(
             break
         step(f"looking in {day}")
         try:
-            parsed = loader.add(capture_market_file(loader.home, "probe", day))
+            parsed = loader.add(capture_market_file(home, "probe", day))
         except (TransportError, ContentError) as error:
             watch.saw_error(error)
             continue

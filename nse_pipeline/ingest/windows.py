@@ -11,15 +11,15 @@ from nse_pipeline.ingest.blocks import Watch
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.needs import Target
 from nse_pipeline.ingest.populate import capture
-from nse_pipeline.ingest.summary import Failure
-from nse_pipeline.ingest.upsert import Loader
+from nse_pipeline.loading.summary import Failure
+from nse_pipeline.loading.upsert import Loader
 
 
 def sync_windows(
-    loader: Loader, watch: Watch, target: Target, step: Callable[[str], None]
+    home: Home, loader: Loader, watch: Watch, target: Target, step: Callable[[str], None]
 ) -> list[Failure]:
     """Captures and loads the target's open days, newest first. A block raises `Stopped`."""
-    home, failures = loader.home, []
+    failures = []
     windows = windows_over(target.days, home.settings.request_window_days)
     spellings = _spellings(home, target) if windows else []
     for window in windows:

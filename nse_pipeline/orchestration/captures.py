@@ -4,7 +4,7 @@ from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.records import Capture
 from nse_pipeline.errors import InstrumentError
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.upsert import unloaded
+from nse_pipeline.loading.upsert import unloaded
 from nse_pipeline.store import ledger
 
 

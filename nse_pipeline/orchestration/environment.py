@@ -51,6 +51,8 @@ def _variables(settings: Settings) -> dict[str, str]:
     headers = {name: text.get_secret_value() for name, text in settings.identity_headers.items()}
     values["identity_headers"] = json.dumps(headers)
     values["watchlist"] = ",".join(settings.watchlist)
+    if settings.datasets is not None:
+        values["datasets"] = ",".join(settings.datasets) or "none"
     # A relative path means the folder that the user was in.
     if settings.archive_url:
         values["archive_url"] = open_archive(settings).location

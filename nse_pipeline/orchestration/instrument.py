@@ -15,9 +15,9 @@ from nse_pipeline.errors import ContentError, NsePipelineError
 from nse_pipeline.ingest import populate
 from nse_pipeline.ingest.capture import as_series
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.parse import parse
 from nse_pipeline.ingest.resolve import resolve
-from nse_pipeline.ingest.upsert import upsert
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.upsert import upsert
 from nse_pipeline.orchestration import checks, metadata
 from nse_pipeline.orchestration.captures import latest_history
 from nse_pipeline.orchestration.partitions import by_instrument

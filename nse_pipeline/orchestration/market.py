@@ -8,8 +8,8 @@ import dagster as dg
 
 from nse_pipeline.domain.days import describe_span
 from nse_pipeline.ingest.market import capture_market_days, load_market_days
-from nse_pipeline.ingest.summary import Failure
-from nse_pipeline.ingest.upsert import unloaded
+from nse_pipeline.loading.summary import Failure
+from nse_pipeline.loading.upsert import unloaded
 from nse_pipeline.orchestration import checks, metadata
 from nse_pipeline.orchestration.instance import expect_many_events
 from nse_pipeline.orchestration.market_days import check_days, describe_days

@@ -6,7 +6,7 @@ from datetime import date
 
 from nse_pipeline.domain.days import days_in, is_weekday
 from nse_pipeline.domain.findings import Finding
-from nse_pipeline.domain.records import MARKET_LAYOUTS, NO_SUCH_FILE, Load
+from nse_pipeline.domain.records import NO_SUCH_FILE, Load
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.orchestration import metadata
 from nse_pipeline.quality.checks import check
@@ -19,7 +19,7 @@ _ADVICE = "Materialize market_files and market_bars for this day, or import its 
 def describe_days(home: Home, days: Sequence[date]) -> dict[date, metadata.Metadata]:
     with home.database.read() as connection:
         known = calendar.calendar(connection)
-        loads = ledger.loads_of_days(connection, MARKET_LAYOUTS, min(days), max(days))
+        loads = ledger.market_loads(connection, min(days), max(days))
     files: dict[date, list[Load]] = defaultdict(list)
     for load in loads:
         for day in days_of(load):

@@ -13,7 +13,7 @@ from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.records import Capture, Load
 from nse_pipeline.errors import NsePipelineWarning
 from nse_pipeline.ingest.populate import result_of
-from nse_pipeline.ingest.summary import Summary
+from nse_pipeline.loading.summary import Summary
 from nse_pipeline.quality.charts import candlestick
 from nse_pipeline.reading.export import as_text
 from nse_pipeline.reading.frames import read_bars

@@ -8,9 +8,9 @@ import dagster as dg
 
 from nse_pipeline.domain.days import DAY, days_in
 from nse_pipeline.domain.identity import Directory
-from nse_pipeline.domain.records import MARKET_LAYOUTS, Load
+from nse_pipeline.domain.records import Load
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.parse import parse
+from nse_pipeline.loading.parse import parse
 from nse_pipeline.orchestration import checks, metadata
 from nse_pipeline.orchestration.instance import (
     expect_many_events,
@@ -67,7 +67,7 @@ class Mirror:
         directory = self._home.directory()
         sessions: dict[date, Load] = {}
         for load in loads:
-            if load.layout in MARKET_LAYOUTS:
+            if load.bars_of == "market":
                 sessions |= dict.fromkeys(days_of(load), load)
             elif load.layout in ("history", "quote") and days_of(load):
                 self._symbols |= {_key(directory, name): load for name in self._names(load)}

@@ -4,12 +4,12 @@ from datetime import date, timedelta
 
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DAY, INDIA, days_in, is_weekday, now, today
-from nse_pipeline.domain.records import Capture, CaptureKind
+from nse_pipeline.domain.records import Capture
 from nse_pipeline.ingest.capture import capture_market_file
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.market import market_plan
-from nse_pipeline.ingest.parse import parse
-from nse_pipeline.ingest.upsert import upsert
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.upsert import upsert
 from nse_pipeline.store import ledger
 
 _FIRST_DAYS = 7  # what an empty store starts with
@@ -39,7 +39,7 @@ def newly_published(home: Home) -> Capture | None:
     return None
 
 
-def _due(home: Home, kind: CaptureKind, day: date) -> bool:
+def _due(home: Home, kind: str, day: date) -> bool:
     """At every look while NSE usually publishes, and seldom at other times."""
     if day == today() and is_weekday(day) and now().astimezone(INDIA).hour in _PUBLISHING_HOURS:
         return True

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import dagster as dg
 
 from nse_pipeline.domain.days import DAY, days_in, today
+from nse_pipeline.domain.identity import Listing, Rename
 from nse_pipeline.errors import NsePipelineError, UsageError
 from nse_pipeline.ingest.actions import sync_actions
 from nse_pipeline.ingest.lists import current_list
 from nse_pipeline.ingest.market import market_plan, sync_market_days
-from nse_pipeline.ingest.summary import Failure, Summary
 from nse_pipeline.ingest.sync import sync
-from nse_pipeline.ingest.upsert import Loader
+from nse_pipeline.loading.summary import Failure, Summary
+from nse_pipeline.loading.upsert import Loader
 from nse_pipeline.orchestration import checks, metadata
 from nse_pipeline.orchestration.partitions import INSTRUMENTS
 from nse_pipeline.orchestration.report import report_after
@@ -27,7 +28,7 @@ def listed_shares(context: dg.AssetExecutionContext) -> None:
     """Today's main-board and SME shares. Each is then offered as an instrument partition."""
     with working(context, asks_nse=True) as home:
         for board in ("main", "sme"):
-            listings = current_list(home, "listing", board, refresh=True).listings
+            listings = current_list(home, "listing", board, refresh=True).of(Listing)
             symbols = sorted({listing.symbol for listing in listings})
             context.instance.add_dynamic_partitions(INSTRUMENTS, symbols)
             context.add_asset_metadata({f"{board}_shares": len(symbols)})
@@ -37,7 +38,7 @@ def listed_shares(context: dg.AssetExecutionContext) -> None:
 def symbol_changes(context: dg.AssetExecutionContext) -> None:
     """NSE's list of renames, which joins a share's history across its symbols."""
     with working(context, asks_nse=True) as home:
-        renames = current_list(home, "renames", "renames", refresh=True).renames
+        renames = current_list(home, "renames", "renames", refresh=True).of(Rename)
         context.add_asset_metadata({"renames": len(renames)})
 
 
@@ -77,7 +78,9 @@ def open_gaps(context: dg.AssetExecutionContext) -> None:
         gaps = market_plan(home).lost_gaps[-_GAPS_A_NIGHT:]
         days = [day for gap in gaps for day in days_in(*gap)]
         with Loader(home) as loader:
-            summary = Summary(failures=sync_market_days(loader, days, False, context.log.debug))
+            summary = Summary(
+                failures=sync_market_days(home, loader, days, False, context.log.debug)
+            )
         _raise_first(summary.failures)
         summary.count(loader.loads)
         left = len(market_plan(home).calendar.gaps())

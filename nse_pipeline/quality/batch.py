@@ -5,14 +5,14 @@ from datetime import date
 
 import numpy as np
 
+from nse_pipeline.adjusting.steps import Steps
 from nse_pipeline.domain.bars import Mask
 from nse_pipeline.domain.days import from_number
 from nse_pipeline.domain.findings import Finding, Severity
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.planning import SHORT_GAP_DAYS
-from nse_pipeline.reading.snapshot import Snapshot
-from nse_pipeline.reading.steps import Steps
 from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Snapshot
 
 EXPLAIN = "`nse-pipeline explain SYMBOL DATE` shows NSE's line."
 

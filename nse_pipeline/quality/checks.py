@@ -6,11 +6,14 @@ from datetime import date
 
 import numpy as np
 
+from nse_pipeline.adjusting.steps import Steps
 from nse_pipeline.domain.bars import VALUES
 from nse_pipeline.domain.calendar import is_lost_gap
 from nse_pipeline.domain.coverage import Coverage
 from nse_pipeline.domain.days import (
     DAY,
+    EARLIEST,
+    LATEST,
     DateLike,
     as_range,
     day_number,
@@ -20,13 +23,13 @@ from nse_pipeline.domain.days import (
     today,
 )
 from nse_pipeline.domain.findings import CHECKS, SEVERITIES, CheckResult, Finding
-from nse_pipeline.domain.identity import DAWN, DUSK, Instrument
+from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.quality import history_checks, market_checks, value_checks
 from nse_pipeline.quality.batch import Batch
 from nse_pipeline.quality.rejected_rows import rejected_rows
-from nse_pipeline.reading.snapshot import Names, open_snapshot
-from nse_pipeline.reading.steps import Steps
+from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
+from nse_pipeline.store.snapshot import Names
 
 _BAR_CHECKS = (
     value_checks.ohlc_range,
@@ -47,7 +50,7 @@ def check(
 ) -> CheckResult:
     """Runs every check on stored data, by default on all of it."""
     since, until = as_range(start, end)
-    first, last = since or DAWN, until or DUSK
+    first, last = since or EARLIEST, until or LATEST
     findings: list[Finding] = []
     last_bars: dict[Instrument, date] = {}
     traded: Counter[date] = Counter()  # bars by day

@@ -66,7 +66,7 @@ def breaks(batch: Batch) -> Iterator[Finding]:
     for step in batch.steps.steps:
         if not (step.flags and batch.shown[step.row]):
             continue
-        if step.flags & Flag.UNEXPLAINED_JUMP or step.blind:
+        if step.flags & Flag.UNEXPLAINED_JUMP or step.unadjustable:
             yield _jump(batch, step)
         elif step.flags & of_an_action:
             yield _action(batch, step)
@@ -80,7 +80,7 @@ def _jump(batch: Batch, step: Step) -> Finding:
     advice = f"For a split or a bonus, {_OWN_ACTION} A factor of 1 says that the move was real."
     if batch.steps.cover.lacking[step.row]:
         advice = "Run `nse-pipeline sync --only-actions`."
-    elif step.blind:
+    elif step.unadjustable:
         message += " No actions are loaded for it, so its earlier adjusted values are null."
     ordinary = batch.after_pause(step.row) and 1 / _RESUMES_WITHIN < step.move < _RESUMES_WITHIN
     severity: Severity = "info" if ordinary else "warning"

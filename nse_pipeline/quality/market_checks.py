@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator
 from datetime import date
 
+from nse_pipeline.adjusting.steps import actions_by_instrument
 from nse_pipeline.domain.calendar import Calendar, is_lost_gap
 from nse_pipeline.domain.days import DAY, day_number, describe_span
 from nse_pipeline.domain.findings import Finding, Severity
 from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.reading.snapshot import Snapshot
-from nse_pipeline.reading.steps import actions_by_instrument
 from nse_pipeline.store import actions, identity
+from nse_pipeline.store.snapshot import Snapshot
 
 _STALE_DAYS = 5  # a weekend, two holidays, and today
 

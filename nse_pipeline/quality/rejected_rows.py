@@ -8,9 +8,9 @@ from datetime import date
 from nse_pipeline.domain.days import Span
 from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.domain.records import BAR_LAYOUTS, MARKET_LAYOUTS, Load, Rejection
-from nse_pipeline.reading.snapshot import Snapshot
+from nse_pipeline.domain.records import Load, Rejection
 from nse_pipeline.store import bars, ledger
+from nse_pipeline.store.snapshot import Snapshot
 
 _ADVICE = "Run `nse-pipeline sync --refresh` for that day, or import a corrected file."
 
@@ -38,7 +38,7 @@ def rejected_rows(
         first, last = (row.day, row.day) if row.day else _span(load)
         symbol = load.capture.subject if load.capture.kind == "history" else row.symbol
         owner = snapshot.directory.holder(symbol, last) if symbol else None
-        of_bars = load.layout in BAR_LAYOUTS
+        of_bars = bool(load.bars_of)
         bar_from = stored.get((row.symbol, row.day), 0) if of_bars else 0
         if last < start or end < first or bar_from > load_id:
             continue
@@ -65,7 +65,7 @@ def rejected_rows(
 
 def _source(load: Load) -> object:
     """What a corrected version of this capture would have in common with it."""
-    if load.layout in MARKET_LAYOUTS:
+    if load.bars_of == "market":
         return load.layout, load.capture.imported and load.capture.source
     return load.layout, load.capture.source if load.capture.imported else load.capture.subject
 
@@ -81,7 +81,9 @@ def _span(load: Load) -> Span:
 def _supersedes(later: Load, load: Load, row: Rejection) -> bool:
     if later.id <= load.id or not later.rows_parsed:
         return False
-    if load.layout not in (*BAR_LAYOUTS, "actions") or later.capture.sha256 == load.capture.sha256:
+    if (
+        load.dataset != "actions" and not load.bars_of
+    ) or later.capture.sha256 == load.capture.sha256:
         return True
     (start, end), (first, last) = _span(later), _span(load)
     if row.day and first <= row.day <= last:

@@ -64,9 +64,11 @@ def sources_disagree(batch: Batch) -> Iterator[Finding]:
         return
     table, days, key = batch.bars.table.take(rows), batch.bars.days[rows], ["symbol", "date"]
     span = from_number(days.min()), from_number(days.max())
-    said = stored.observations(batch.snapshot.connection, set(table["symbol"].to_pylist()), *span)
+    observed = stored.observations(
+        batch.snapshot.connection, set(table["symbol"].to_pylist()), *span
+    )
     sources = defaultdict(list)
-    for seen in said.join(table.select(key), key, join_type="left semi").to_pylist():
+    for seen in observed.join(table.select(key), key, join_type="left semi").to_pylist():
         sources[seen["symbol"], seen["date"]].append(seen)
 
     for row, bar in zip(rows, table.to_pylist(), strict=True):

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from datetime import date
 from fractions import Fraction
 
+from nse_pipeline.adjusting import steps
 from nse_pipeline.domain.actions import Action
 from nse_pipeline.domain.adjustment import effects_of
 from nse_pipeline.domain.bars import Flag, flag_names
-from nse_pipeline.domain.days import from_number
-from nse_pipeline.domain.identity import DAWN, DUSK, Instrument
-from nse_pipeline.reading import steps
-from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
+from nse_pipeline.domain.days import EARLIEST, LATEST, from_number
+from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import actions
+from nse_pipeline.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def list_actions(
 ) -> list[ActionRow]:
     """One instrument's actions and breaks. With none: all that are unread or unmatched."""
     with open_snapshot(settings, instrument) as snapshot:
-        found = actions.standing(snapshot.connection, DAWN, DUSK, snapshot.names)
+        found = actions.standing(snapshot.connection, EARLIEST, LATEST, snapshot.names)
         if snapshot.names and (snapshot.directory.get(snapshot.names[0]) or not found):
             return rows_of(snapshot)
         owned = steps.actions_by_instrument(snapshot, found)
@@ -46,7 +47,7 @@ def list_actions(
 
 
 def rows_of(snapshot: Snapshot) -> list[ActionRow]:
-    [instrument], [bars] = snapshot.instruments, snapshot.histories(DAWN, DUSK, steps.COLUMNS)
+    [instrument], [bars] = snapshot.instruments, snapshot.histories(EARLIEST, LATEST, steps.COLUMNS)
     rows, placed = [], set()
     for step in steps.Steps(snapshot, bars).steps:
         flags, day = flag_names(step.flags), from_number(bars.days[step.row])
@@ -58,12 +59,12 @@ def rows_of(snapshot: Snapshot) -> list[ActionRow]:
                 )
             )
             placed.add(action)
-        if step.flags & Flag.UNEXPLAINED_JUMP or step.blind:
+        if step.flags & Flag.UNEXPLAINED_JUMP or step.unadjustable:
             when = "over days never loaded" if step.flags & Flag.AFTER_GAP else "at the open"
             text = f"It moved {step.move - 1:+.0%} {when}, and no action says why."
             rows.append(ActionRow(instrument.symbol, day, "jump", None, "not_applied", flags, text))
     symbols = instrument.symbols
-    found = actions.standing(snapshot.connection, DAWN, DUSK, symbols, snapshot.known)
+    found = actions.standing(snapshot.connection, EARLIEST, LATEST, symbols, snapshot.known)
     for action in steps.actions_by_instrument(snapshot, found).get(instrument, []):
         if action not in placed:
             rows += _unapplied(action, instrument, "outside_bars")

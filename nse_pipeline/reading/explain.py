@@ -11,11 +11,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from nse_pipeline.adjusting import steps
 from nse_pipeline.archive.archive import Archive, open_archive
+from nse_pipeline.datasets.contents import source_line
 from nse_pipeline.domain.bars import MONEY, NULL, VALUES, flag_names, rupees
 from nse_pipeline.domain.days import (
     DAY,
     FIRST_SESSION,
+    LATEST,
     DateLike,
     as_day,
     day_number,
@@ -23,17 +26,16 @@ from nse_pipeline.domain.days import (
     is_weekday,
     today,
 )
-from nse_pipeline.domain.identity import DUSK, Instrument
+from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.merge import differs, merge
-from nse_pipeline.domain.records import BAR_LAYOUTS, Load, Rejection
+from nse_pipeline.domain.records import Load, Rejection
 from nse_pipeline.errors import ActionsNotLoadedError, StorageError
-from nse_pipeline.formats.contents import source_line
-from nse_pipeline.reading import steps
 from nse_pipeline.reading.actions import ActionRow, rows_of
-from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
+from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, ledger
 from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Snapshot
 
 Values = dict[str, Decimal | int | str | None]
 
@@ -74,16 +76,21 @@ def explain(instrument: str, day: DateLike, *, settings: Settings | None = None)
         known = snapshot.directory.get(name)
         held = {s.symbol for s in known.spans if s.start <= day < s.until} if known else {name}
         rejected = _rejected(snapshot, held, day)
-        said = bars.observations(snapshot.connection, held, day, day)
+        observed = bars.observations(snapshot.connection, held, day, day)
         result = Explanation(known.symbol if known else name, day)
-        if rejected and not len(said):
+        if rejected and not len(observed):
             _, row = rejected[-1]
             result.status = "rejected"
             result.message = f"Its row was rejected as {row.reason}: {row.detail}."
         else:
-            [found], [history] = snapshot.instruments, snapshot.histories(day, DUSK, steps.COLUMNS)
-            if len(said):
-                _describe_bar(result, archive, said, bars.loads_behind(snapshot.connection, said))
+            [found], [history] = (
+                snapshot.instruments,
+                snapshot.histories(day, LATEST, steps.COLUMNS),
+            )
+            if len(observed):
+                _describe_bar(
+                    result, archive, observed, bars.loads_behind(snapshot.connection, observed)
+                )
                 _add_factors(result, snapshot, history)
             else:
                 result.status, result.message = _why_none(snapshot, found, history, day)
@@ -97,16 +104,16 @@ def _rejected(
     rows = ledger.rejected_rows(snapshot.connection, day, day)
     rows = [(load_id, row) for load_id, row in rows if row.day == day and row.symbol in symbols]
     loads = ledger.loads_by_id(snapshot.connection, {load_id for load_id, _ in rows})
-    return [(loads[n], row) for n, row in rows if loads[n].layout in BAR_LAYOUTS]
+    return [(loads[n], row) for n, row in rows if loads[n].bars_of]
 
 
 def _describe_bar(
-    result: Explanation, archive: Archive, said: pa.Table, loads: dict[int, Load]
+    result: Explanation, archive: Archive, observed: pa.Table, loads: dict[int, Load]
 ) -> None:
-    bar = merge(said, loads).to_pylist()[0]
+    bar = merge(observed, loads).to_pylist()[0]
     result.bar = {**_values(bar), "traded_as": bar["symbol"], "flags": flag_names(bar["flags"])}
     result.message = f"From {loads[bar['load_id']].capture.source}."
-    rows = said.to_pylist()
+    rows = observed.to_pylist()
     for row in sorted(rows, key=lambda row: (row["load_id"] != bar["load_id"], -row["load_id"])):
         load = loads[row["load_id"]]
         role = "used" if load.id == bar["load_id"] else "agrees"
@@ -153,7 +160,7 @@ def _add_factors(result: Explanation, snapshot: Snapshot, history: Histories) ->
     except ActionsNotLoadedError as error:
         result.message += f" {error.message}"
         return
-    if not any(step.blind for step in later):
+    if not any(step.unadjustable for step in later):
         result.splits_factor = Fraction(prod(step.splits for step in later))
         result.total_factor = Fraction(prod(step.total for step in later))
 

@@ -16,9 +16,10 @@ from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import QUANTITIES
 from nse_pipeline.domain.days import DateLike
 from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.reading.query import Query
-from nse_pipeline.reading.snapshot import Names, open_snapshot
 from nse_pipeline.settings import Settings
+from nse_pipeline.store.snapshot import Names
 
 
 def export(

@@ -1,23 +1,21 @@
 """pandas frames for notebooks."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nse_pipeline.adjusting import steps
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import PUBLIC_COLUMNS, dates, ints
-from nse_pipeline.domain.days import DateLike, Span, from_number
-from nse_pipeline.domain.identity import DAWN, DUSK
-from nse_pipeline.reading import steps
+from nse_pipeline.domain.days import DateLike
+from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.reading.query import Query
-from nse_pipeline.reading.snapshot import Names, Snapshot, open_snapshot
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import bars
 from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Names, Snapshot
 
 
 def read_bars(
@@ -36,7 +34,7 @@ def read_bars(
     with open_snapshot(settings, instruments, as_of) as snapshot:
         table = pa.concat_tables([query.schema.empty_table(), *query.tables(snapshot)])
     query.notices.warn()
-    return _frame(table)
+    return as_frame(table)
 
 
 def read_closes(
@@ -91,38 +89,7 @@ def read_returns(
     return frame
 
 
-def read_instruments(
-    *, as_of: DateLike | None = None, settings: Settings | None = None
-) -> pd.DataFrame:
-    """Every instrument that has bars or is on a list, delisted ones included."""
-    with open_snapshot(settings, None, as_of) as snapshot:
-        extents = bars.extents(snapshot.connection) if as_of is None else _extents(snapshot)
-    known = [i for i in snapshot.directory.instruments if i.symbol in extents or i.name is not None]
-    texts = {
-        "symbol": [instrument.symbol for instrument in known],
-        "name": [instrument.name for instrument in known],
-        "isin": [instrument.isins[-1] if instrument.isins else None for instrument in known],
-        "kind": [instrument.kind for instrument in known],
-    }
-    columns = {name: pa.array(values, pa.string()) for name, values in texts.items()}
-    for side, name in enumerate(("first_bar", "last_bar")):
-        days = [extents.get(instrument.symbol, (None, None))[side] for instrument in known]
-        columns[name] = pa.array(days, pa.date32())
-    return _frame(pa.table(columns))
-
-
-def _extents(snapshot: Snapshot) -> dict[str, Span]:
-    return {
-        instrument.symbol: (from_number(history.days[first]), from_number(history.days[stop - 1]))
-        for history in snapshot.histories(DAWN, DUSK, [])
-        for instrument, (first, stop) in zip(
-            history.instruments, pairwise(history.bounds), strict=True
-        )
-        if first < stop
-    }
-
-
-def _frame(table: pa.Table) -> pd.DataFrame:
+def as_frame(table: pa.Table) -> pd.DataFrame:
     def dtype(kind: pa.DataType) -> object:
         if pa.types.is_decimal(kind):
             return pd.ArrowDtype(kind)

@@ -13,8 +13,8 @@ from nse_pipeline.domain.days import DAY, day_number, describe_span, from_number
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.wording import some_of
 from nse_pipeline.errors import NsePipelineWarning
-from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Snapshot
 
 _NAMED = 40
 _SPOILS_EARLIER_VALUES = (Flag.DOUBTFUL_FACTOR | Flag.ESTIMATED).value
@@ -65,10 +65,12 @@ class Notices:
         for step in steps:
             if not (flags := step.flags and step.flags_for(adjust)):
                 continue
-            spoils = step.blind or flags & _SPOILS_EARLIER_VALUES
+            spoils = step.unadjustable or flags & _SPOILS_EARLIER_VALUES
             later = bars.follows[step.row] and bars.owner[step.row] in owners
             if shown[step.row] or (spoils and later):
-                kind = flag_names(flags) + ", so earlier adjusted values are null" * step.blind
+                kind = (
+                    flag_names(flags) + ", so earlier adjusted values are null" * step.unadjustable
+                )
                 symbol = bars.instruments[bars.owner[step.row]].symbol
                 self._breaks[kind].append(f"{symbol} {from_number(bars.days[step.row])}")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nse_pipeline.adjusting import steps
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import (
     MONEY,
@@ -20,14 +21,12 @@ from nse_pipeline.domain.bars import (
     decimals,
     flag_names,
 )
-from nse_pipeline.domain.days import DateLike, as_range
-from nse_pipeline.domain.identity import DAWN, DUSK
+from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, as_range
 from nse_pipeline.errors import UsageError
-from nse_pipeline.reading import steps
 from nse_pipeline.reading.notices import Notices
 from nse_pipeline.reading.scaling import ADJUSTED, Scaling
-from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Snapshot
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Query:
 
     @property
     def span(self) -> tuple[date, date]:
-        return self._first or DAWN, self._last or DUSK
+        return self._first or EARLIEST, self._last or LATEST
 
     @property
     def schema(self) -> pa.Schema:
@@ -71,7 +70,7 @@ class Query:
         """In order of instrument and date."""
         stored = [name for name in self.columns if name != "traded_as"]
         # The basis is the latest stored bar, so adjusting reads past the end of the range.
-        end, needed = (DUSK, steps.COLUMNS) if self.adjust else (self.span[1], ())
+        end, needed = (LATEST, steps.COLUMNS) if self.adjust else (self.span[1], ())
         for bars in self.histories(snapshot, end, [*stored, *needed]):
             shown = bars.within(*self.span)
             if shown.any():
@@ -82,7 +81,7 @@ class Query:
     def _scaling(self, snapshot: Snapshot, bars: Histories, shown: Mask, adjust: Adjust) -> Scaling:
         found = steps.Steps(snapshot, bars)
         # Each step from the first shown bar to the basis counts, and so does the basis's own day.
-        later = np.roll(bars.within(self.span[0], DUSK), 1) & bars.follows
+        later = np.roll(bars.within(self.span[0], LATEST), 1) & bars.follows
         basis = ~np.roll(bars.follows, -1)
         needed = (later | basis) & np.isin(bars.owner, bars.owner[shown])
         found.cover.require(needed, self.span[0])

@@ -24,13 +24,13 @@ class Scaling:
     def __init__(self, bars: Histories, steps: list[Step], adjust: Adjust) -> None:
         self._bars, self._steps, self._adjust = bars, steps, adjust
         self.flags = np.zeros(len(bars.days), np.int64)
-        self.blind = np.zeros(len(bars.days), bool)
+        self.unadjustable = np.zeros(len(bars.days), bool)
         for step in steps:
             if step.flags:
                 self.flags[step.row] |= step.flags_for(adjust)
-            if step.blind:
-                self.blind[bars.bounds[bars.owner[step.row]] : step.row] = True
-        self.flags[self.blind] |= Flag.UNADJUSTABLE
+            if step.unadjustable:
+                self.unadjustable[bars.bounds[bars.owner[step.row]] : step.row] = True
+        self.flags[self.unadjustable] |= Flag.UNADJUSTABLE
 
     def floats(self, column: str) -> NDArray[np.float64]:
         values = self._bars[column]
@@ -62,9 +62,11 @@ class Scaling:
         return pc.if_else(self._absent(column), None, whole).view(ADJUSTED)
 
     def _absent(self, column: str) -> Mask:
-        absent: Mask = (self._bars[column] == NULL) | self.blind
+        absent: Mask = (self._bars[column] == NULL) | self.unadjustable
         if column == "prev_close":
-            absent[1:] |= self.blind[:-1]  # the jump's own previous close is on the unknown basis
+            absent[1:] |= self.unadjustable[
+                :-1
+            ]  # the jump's own previous close is on the unknown basis
         return absent
 
     def _runs(self, column: str) -> list[Run]:

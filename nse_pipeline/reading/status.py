@@ -12,10 +12,11 @@ from nse_pipeline.domain.days import (
     describe_moment,
     spans_of,
 )
-from nse_pipeline.reading.snapshot import Snapshot, open_snapshot
+from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import actions, bars, ledger, reminders
 from nse_pipeline.store.database import open_database
+from nse_pipeline.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,13 @@ import sqlalchemy as sa
 
 from nse_pipeline.domain import merge
 from nse_pipeline.domain.bars import BAR, OBSERVATION, ints
-from nse_pipeline.domain.days import Span, day_number, spans_of
-from nse_pipeline.domain.identity import DAWN
-from nse_pipeline.domain.records import BAR_LAYOUTS, Load
-from nse_pipeline.store import bulk, ledger, schema
+from nse_pipeline.domain.days import EARLIEST, Span, day_number, spans_of
+from nse_pipeline.domain.records import Load
+from nse_pipeline.store import bulk, ledger
 from nse_pipeline.store.database import Connection
+from nse_pipeline.store.tables import bars as tables
+from nse_pipeline.store.tables import identity as identity_tables
+from nse_pipeline.store.tables import ledger as ledger_tables
 
 
 def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) -> None:
@@ -28,25 +30,24 @@ def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) ->
     before = pa.concat_tables(stored)
     known = loads_behind(connection, before) | {load.id: load for load in loads}
     changes = merge.apply(before, incoming, known)
-    bulk.store(connection, schema.bars, changes.inserted)
-    bulk.store(connection, schema.bars, changes.replaced, replace=True)
-    bulk.store(connection, schema.observations, changes.observations)
+    bulk.store(connection, tables.bars, changes.inserted)
+    bulk.store(connection, tables.bars, changes.replaced, replace=True)
+    bulk.store(connection, tables.observations, changes.observations)
 
-    position = ints(incoming["load_id"]) - loads[0].id
+    position = np.searchsorted([load.id for load in loads], ints(incoming["load_id"]))
     new, revised = (np.bincount(position, m, len(loads)) for m in (changes.new, changes.revised))
     for load, inserted, changed in zip(loads, new, revised, strict=True):
-        if load.layout in BAR_LAYOUTS:
-            load.inserted, load.revised = int(inserted), int(changed)
-            load.unchanged = load.rows_accepted - load.inserted - load.revised
+        load.inserted, load.revised = int(inserted), int(changed)
+        load.unchanged = load.rows_accepted - load.inserted - load.revised
 
 
 def observations(
     connection: Connection, symbols: Collection[str], start: date, end: date
 ) -> pa.Table:
     """All that any source has said of these symbols on these days."""
-    alone = _select(connection, schema.bars, symbols, OBSERVATION.names, start, end)
-    several = _select(connection, schema.observations, symbols, OBSERVATION.names, start, end)
-    queries = (alone.where(schema.bars.c.sources == 1), several)
+    alone = _select(connection, tables.bars, symbols, OBSERVATION.names, start, end)
+    several = _select(connection, tables.observations, symbols, OBSERVATION.names, start, end)
+    queries = (alone.where(tables.bars.c.sources == 1), several)
     return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
 
 
@@ -67,9 +68,11 @@ def bars(
     With `known`, they are as they stood after that load, and any earlier ones come too.
     """
     if known is not None:
-        said = observations(connection, symbols, DAWN, end).filter(pc.field("load_id") <= known)
-        return merge.merge(said, loads_behind(connection, said)).select(columns)
-    table, earlier, wanted = schema.bars, schema.bars.alias(), bulk.listed(connection, symbols)
+        observed = observations(connection, symbols, EARLIEST, end).filter(
+            pc.field("load_id") <= known
+        )
+        return merge.merge(observed, loads_behind(connection, observed)).select(columns)
+    table, earlier, wanted = tables.bars, tables.bars.alias(), bulk.listed(connection, symbols)
     previous = sa.select(sa.func.max(earlier.c.date)).where(
         earlier.c.symbol == wanted.c.value, earlier.c.date < start
     )
@@ -82,16 +85,18 @@ def bars(
 
 
 _HELD = (
-    (schema.bars.c.symbol == schema.symbols.c.symbol)
-    & (schema.bars.c.date >= schema.symbols.c.valid_from)
-    & (schema.bars.c.date < schema.symbols.c.valid_until)
+    (tables.bars.c.symbol == identity_tables.symbols.c.symbol)
+    & (tables.bars.c.date >= identity_tables.symbols.c.valid_from)
+    & (tables.bars.c.date < identity_tables.symbols.c.valid_until)
 )
 
 
 def extents(connection: Connection) -> dict[str, Span]:
     """The first and last bar of each instrument that has any, by its present symbol."""
-    ends = (sa.select(end(schema.bars.c.date)).where(_HELD) for end in (sa.func.min, sa.func.max))
-    query = sa.select(schema.symbols.c.instrument, *(end.scalar_subquery() for end in ends))
+    ends = (sa.select(end(tables.bars.c.date)).where(_HELD) for end in (sa.func.min, sa.func.max))
+    query = sa.select(
+        identity_tables.symbols.c.instrument, *(end.scalar_subquery() for end in ends)
+    )
     found: dict[str, Span] = {}
     for name, first, last in connection.execute(query):
         if first:
@@ -102,9 +107,9 @@ def extents(connection: Connection) -> dict[str, Span]:
 
 def count(connection: Connection) -> int:
     """From the loads, which is quick, less the rows that were read again under another symbol."""
-    loads, seen = schema.loads, schema.sightings
-    inserted = sa.select(sa.func.sum(loads.c.inserted)).where(loads.c.layout.in_(BAR_LAYOUTS))
-    assumed = schema.bars.c.symbol.in_(sa.select(seen.c.symbol).where(seen.c.assumed))
+    loads, seen = ledger_tables.loads, identity_tables.sightings
+    inserted = sa.select(sa.func.sum(loads.c.inserted)).where(loads.c.bars_of != "")
+    assumed = tables.bars.c.symbol.in_(sa.select(seen.c.symbol).where(seen.c.assumed))
     outdated = sa.select(sa.func.count()).where(assumed, ~sa.exists().where(_HELD))
     return (connection.scalar(inserted) or 0) - (connection.scalar(outdated) or 0)
 

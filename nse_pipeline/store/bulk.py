@@ -14,7 +14,7 @@ from pyarrow import csv
 
 from nse_pipeline.domain.bars import BAR, NULL, UNITS_PER_RUPEE, decimals, ints
 from nse_pipeline.store.database import Connection, damaged
-from nse_pipeline.store.schema import Day, Money
+from nse_pipeline.store.tables.columns import Day, Money
 
 _SEPARATOR = "\x1f"  # no symbol holds a control character
 _ROWS_PER_STATEMENT = 100  # binding holds the GIL, which the parsing thread is waiting for

@@ -13,7 +13,9 @@ from nse_pipeline.domain.identity import Directory
 from nse_pipeline.domain.records import NO_SUCH_FILE, Parsed
 from nse_pipeline.store import bulk, ledger, rows
 from nse_pipeline.store.database import Connection
-from nse_pipeline.store.schema import bars, sessions, sightings, windows
+from nse_pipeline.store.tables.bars import bars
+from nse_pipeline.store.tables.calendar import sessions, windows
+from nse_pipeline.store.tables.identity import sightings
 
 _SAMPLE = 600  # symbols: ample to tell 47% from 83%
 
@@ -49,7 +51,7 @@ def _runs(connection: Connection, known: int | None) -> list[Span]:
 def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     """Call it once the batch's bars and sightings are written."""
     for parsed in batch:
-        rows.insert(connection, windows, parsed.windows, parsed.load.id)
+        rows.insert(connection, windows, parsed.of(Window), parsed.load.id)
     touched = {day for parsed in batch for day in parsed.sessions}
     if not touched:
         return

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from nse_pipeline.store import bulk, schema
 from nse_pipeline.store.database import Connection, typed_rows
+from nse_pipeline.store.tables import bars as bar_tables
 
 _SYMBOLS_AT_ONCE = 40
 _NAMED = 20
@@ -23,7 +24,7 @@ def differences(stored: Connection, expected: Connection) -> list[str]:
     """Names the first few rows of each table that are not as expected."""
     found: list[str] = []
     for table in schema.REBUILT:
-        large = table in (schema.bars, schema.observations)
+        large = table in (bar_tables.bars, bar_tables.observations)
         rows = _bar_rows(stored, expected, table) if large else _rows(stored, expected, table)
         found += islice(_describe(table, rows), _NAMED)
     return found

@@ -98,7 +98,7 @@ class Database:
         with self.read() as connection:
             if self.file:
                 return self.file.stat().st_size
-            sizes = (sa.func.pg_total_relation_size(name) for name in schema.metadata.tables)
+            sizes = (sa.func.pg_total_relation_size(name) for name in schema.TABLES)
             return sum(connection.execute(sa.select(*sizes)).one())
 
     def is_corrupt(self) -> bool:
@@ -107,7 +107,7 @@ class Database:
             return False
         try:
             with self.read() as connection:
-                for table in schema.metadata.tables.values():
+                for table in schema.TABLES.values():
                     connection.execute(table.select().limit(0))
                 connection.exec_driver_sql("SELECT * FROM daily_bars LIMIT 0")
                 faults = connection.scalars(sa.text("PRAGMA quick_check")).all()

@@ -7,21 +7,13 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from nse_pipeline.domain.identity import (
-    DAWN,
-    DUSK,
-    Directory,
-    GlobalId,
-    Listing,
-    Rename,
-    Sighting,
-    clean_name,
-)
+from nse_pipeline.domain.days import EARLIEST, LATEST
+from nse_pipeline.domain.identity import Directory, GlobalId, Listing, Rename, Sighting, clean_name
 from nse_pipeline.domain.lineage import build_directory
 from nse_pipeline.domain.records import Parsed
 from nse_pipeline.store import bulk, rows
 from nse_pipeline.store.database import Connection
-from nse_pipeline.store.schema import global_ids, listings, renames, sightings, symbols
+from nse_pipeline.store.tables.identity import global_ids, listings, renames, sightings, symbols
 
 _SIGHTING_KEY = [column.name for column in sightings.primary_key]
 
@@ -79,12 +71,12 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     changed = _add_sightings(connection, batch)
     for parsed in batch:
         load, capture = parsed.load, parsed.load.capture
-        listed = {listing.symbol: listing for listing in parsed.listings}.values()
+        listed = {listing.symbol: listing for listing in parsed.of(Listing)}.values()
         used = []
         if capture.instrument_id and capture.subject and not load.failure_reason:
             issuer = capture.id_issuer or ""
             used.append(GlobalId(capture.instrument_id, issuer, capture.subject, capture.day))
-        changed |= {r.old for r in _add(connection, renames, set(parsed.renames), load.id)}
+        changed |= {r.old for r in _add(connection, renames, set(parsed.of(Rename)), load.id)}
         changed |= {row.symbol for row in _add(connection, listings, set(listed), load.id)}
         changed |= {row.symbol for row in _add(connection, global_ids, set(used), load.id, 3)}
     if changed:
@@ -125,7 +117,7 @@ def _add_sightings(connection: Connection, batch: Sequence[Parsed]) -> set[str]:
     bulk.store(connection, sightings, after)
 
     # More days of a symbol that has only ever been its own instrument change nothing.
-    whole = (symbols.c.valid_from == DAWN) & (symbols.c.valid_until == DUSK)
+    whole = (symbols.c.valid_from == EARLIEST) & (symbols.c.valid_until == LATEST)
     alone = sa.select(symbols.c.instrument).group_by(symbols.c.instrument)
     alone = alone.having(sa.func.sum(sa.case((whole, 1), else_=2)) == 1)
     unseen = after.join(before, [*_SIGHTING_KEY, "shared"], join_type="left anti")

@@ -7,10 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from nse_pipeline.domain.identity import SymbolSpan
-from nse_pipeline.domain.records import Capture, CaptureKind, Load, Rejection
+from nse_pipeline.domain.records import Capture, Load, Rejection
 from nse_pipeline.store import rows
 from nse_pipeline.store.database import Connection, typed_rows
-from nse_pipeline.store.schema import captures, loads, rejections
+from nse_pipeline.store.tables.ledger import captures, loads, rejections
 
 _PLAIN = [column for column in loads.c if column.name not in ("capture_id", "symbols")]
 
@@ -54,18 +54,16 @@ def loads_by_id(connection: Connection, ids: Collection[int]) -> dict[int, Load]
     return {load.id: load for load in _loads(connection, loads.c.id.in_(wanted))} if ids else {}
 
 
-def loads_of_days(
-    connection: Connection, layouts: Collection[str], start: date, end: date
-) -> list[Load]:
-    """The loads in these layouts that were asked for, or held, any of these days."""
+def market_loads(connection: Connection, start: date, end: date) -> list[Load]:
+    """The market files that were asked for, or held, any of these days."""
     first = sa.func.coalesce(captures.c.start, loads.c.first_date, start)
     last = sa.func.coalesce(captures.c.end, loads.c.last_date, end)
-    return _loads(connection, loads.c.layout.in_(layouts), first <= end, last >= start)
+    return _loads(connection, loads.c.bars_of == "market", first <= end, last >= start)
 
 
 def market_requests(
     connection: Connection, refused: bool = False
-) -> list[tuple[CaptureKind, date, datetime, str | None]]:
+) -> list[tuple[str, date, datetime, str | None]]:
     """Each market file asked for: its kind, its day, when, and why it was refused if it was."""
     query = sa.select(
         captures.c.kind, captures.c.start, captures.c.retrieved_at, loads.c.failure_reason

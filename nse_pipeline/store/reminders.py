@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from nse_pipeline.domain.days import DAY, now
 from nse_pipeline.store.database import Database
-from nse_pipeline.store.schema import reminders
+from nse_pipeline.store.tables.reminders import reminders
 
 
 class Block(NamedTuple):

@@ -6,10 +6,14 @@ from hypothesis import strategies as st
 
 from nse_pipeline.domain.bars import OBSERVATION, OHLC, VALUES, Flag
 from nse_pipeline.domain.merge import apply, merge
-from nse_pipeline.domain.records import BAR_LAYOUTS, Capture, Load
+from nse_pipeline.domain.records import Capture, Load
 
 START = datetime(2024, 11, 1, tzinfo=UTC)
-sources = st.tuples(st.sampled_from(BAR_LAYOUTS), st.sampled_from(["file", "prices"]))
+LAYOUTS = dict.fromkeys(("udiff", "legacy", "full"), "market") | {
+    "history": "share",
+    "quote": "unnamed",
+}
+sources = st.tuples(st.sampled_from(list(LAYOUTS)), st.sampled_from(["file", "prices"]))
 
 
 def evidence(said):
@@ -17,7 +21,7 @@ def evidence(said):
     rows, loads = [], {}
     for number, ((layout, kind), values) in enumerate(said, 1):
         capture = Capture(str(number), kind, "", START + timedelta(hours=number), "", 0)
-        loads[number] = Load(capture, layout, id=number)
+        loads[number] = Load(capture, layout, id=number, bars_of=LAYOUTS[layout])
         key = {"symbol": "A", "date": date(2024, 10, 28), "series": "EQ"}
         rows.append(key | dict.fromkeys(OHLC, 7) | values | {"line": 2, "load_id": number})
     return pa.Table.from_pylist(rows, OBSERVATION), loads

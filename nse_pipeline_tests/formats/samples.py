@@ -8,10 +8,11 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import openpyxl
 
+from nse_pipeline.datasets.contents import read_contents
 from nse_pipeline.domain.bars import MONEY, rupees
-from nse_pipeline.domain.identity import DAWN, DUSK, SymbolSpan
+from nse_pipeline.domain.days import EARLIEST, LATEST
+from nse_pipeline.domain.identity import SymbolSpan
 from nse_pipeline.domain.records import Capture
-from nse_pipeline.formats.contents import read_contents
 from nse_pipeline.standin import bar, writers
 
 DAY = date(2024, 10, 28)
@@ -34,7 +35,7 @@ SOUND = bar(
 
 def read(data, kind="file", symbol="M&M", **request):
     capture = Capture("id", kind, "name", datetime(2025, 6, 2, tzinfo=UTC), "", 0, **request)
-    return read_contents(capture, data, lambda: [SymbolSpan(symbol, DAWN, DUSK)])
+    return read_contents(capture, data, lambda: [SymbolSpan(symbol, EARLIEST, LATEST)])
 
 
 def bars_of(parsed):

@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from nse_pipeline.formats.contents import source_line
+from nse_pipeline.datasets.contents import source_line
+from nse_pipeline.domain.actions import Action
 from nse_pipeline.standin import bar, writers
 from nse_pipeline_tests.formats.samples import (
     DAY,
@@ -238,7 +239,7 @@ def test_a_quotation_mark_left_open_does_not_swallow_rows():
     data = b'symbol,ex_date,factor,note\nA,2024-01-15,0.5,"split\nB,2024-01-16,0.1,bonus\n'
     assert "never closed" in read(data).load.message
     closed = read(data.replace(b"split\n", b'split\nin two"\n'))
-    assert [action.text for action in closed.actions] == ["split in two", "bonus"]
+    assert [action.text for action in closed.of(Action)] == ["split in two", "bonus"]
 
 
 def test_an_action_with_a_garbled_series_is_rejected_and_not_lost_unseen():

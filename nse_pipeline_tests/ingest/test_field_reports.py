@@ -7,7 +7,7 @@ import pytest
 import nse_pipeline as nse
 from nse_pipeline.standin import HISTORY, Answer, Market, Rename, bar, invent_market, writers
 from nse_pipeline.standin.market import isin_for
-from nse_pipeline_tests.ingest.looking import (
+from nse_pipeline_tests.support.looking import (
     daily_files,
     days_of,
     failures,

@@ -21,8 +21,8 @@ from nse_pipeline.standin import (
     bar,
     writers,
 )
-from nse_pipeline_tests.ingest.looking import as_printed, cells, days_of, share, stored, windows
 from nse_pipeline_tests.support.logs import log_everything
+from nse_pipeline_tests.support.looking import as_printed, cells, days_of, share, stored, windows
 
 pytestmark = pytest.mark.usefixtures("clock", "backoff")
 

@@ -12,7 +12,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.standin import HISTORY, IDENTITY_HEADERS, Answer, Market, Rename, bar
-from nse_pipeline_tests.ingest.looking import cells, daily_files, findings, stored, table
+from nse_pipeline_tests.support.looking import cells, daily_files, findings, stored, table
 
 pytestmark = pytest.mark.usefixtures("clock")
 

@@ -12,7 +12,7 @@ from nse_pipeline.ingest.blocks import pause_reason
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.standin import ACTIONS, HISTORY, Answer, Market, invent_market, writers
 from nse_pipeline.standin.market import isin_for
-from nse_pipeline_tests.ingest.looking import (
+from nse_pipeline_tests.support.looking import (
     as_printed,
     cells,
     daily_files,

@@ -6,8 +6,7 @@ import nse_pipeline as nse
 from nse_pipeline.domain.days import DAY, now
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.orchestration.partitions import RANGE_TAGS
-from nse_pipeline.sources import paths
-from nse_pipeline.standin import HISTORY
+from nse_pipeline.standin import HISTORY, writers
 from nse_pipeline.store import reminders
 from nse_pipeline_tests.orchestration.runs import (
     ago,
@@ -58,7 +57,7 @@ def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, i
     assert sensor.tick() == "NSE has published nothing new."
 
     standin.publish(ago(0))
-    standin.script(paths.delivery(ago(0)), 404)
+    standin.script(writers.full_path(ago(0)), 404)
     assert days_of(sensor.tick()) == [(str(ago(0)), str(ago(0)))]
     assert len(nse.read_bars("FAKE0001", adjust="splits")) == 13
     assert not nse.status(ago(0)).required_day_is_in
@@ -79,13 +78,13 @@ def test_a_day_whose_run_was_cut_short_is_loaded_at_the_next_look(instance):
 
 
 def test_the_daily_round_rechecks_recent_days_and_takes_late_delivery(standin, instance):
-    standin.script(paths.delivery(ago(6)), 404)
+    standin.script(writers.full_path(ago(6)), 404)
     nse.sync(start=ago(8))
     standin.log.clear()
     Sensor(instance, "market_sensor").tick()
     assert nse.status(ago(6)).required_day_is_in
     assert {r.path for r in standin.requests("*.zip")} == {
-        paths.prices(ago(n)) for n in range(1, 5)
+        writers.udiff_path(ago(n)) for n in range(1, 5)
     }
 
 
@@ -95,7 +94,7 @@ def test_a_day_that_does_not_come_is_soon_asked_for_seldom(standin, instance):
     sensor = Sensor(instance, "market_sensor")
     for _ in range(8):
         sensor.tick()
-    assert len(standin.requests(paths.prices(ago(1)))) == 3 and len(instance.get_runs()) == 1
+    assert len(standin.requests(writers.udiff_path(ago(1)))) == 3 and len(instance.get_runs()) == 1
 
 
 def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(

@@ -6,7 +6,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.upsert import pending
+from nse_pipeline.loading.upsert import pending
 from nse_pipeline.standin import HISTORY, IDENTITY_HEADERS, Answer, Market, bar, linked
 from nse_pipeline_tests.orchestration.runs import (
     ago,

@@ -4,8 +4,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.domain.days import days_in
-from nse_pipeline.sources import paths
-from nse_pipeline.standin import Action, Answer, invent_market
+from nse_pipeline.standin import Action, Answer, invent_market, writers
 from nse_pipeline_tests.orchestration.runs import (
     check_results,
     failed_checks,
@@ -65,7 +64,7 @@ def test_a_closed_day_beside_days_that_were_never_asked_for_passes(instance):
 
 
 def test_a_bad_file_fails_only_its_own_day(standin, instance):
-    for path in (paths.prices(march(14)), paths.delivery(march(14))):
+    for path in (writers.udiff_path(march(14)), writers.full_path(march(14))):
         standin.script(path, Answer(200, b"<html>Try later</html>"))
     result = load_days(instance, march(12), march(14))
     assert result.success and list(failed_checks(result)) == [("missing_session", "2025-03-14")]
@@ -73,8 +72,8 @@ def test_a_bad_file_fails_only_its_own_day(standin, instance):
 
 
 def test_a_block_stops_the_run_and_a_retry_asks_only_for_the_rest(standin, instance):
-    standin.script(paths.prices(march(11)), 403)
+    standin.script(writers.udiff_path(march(11)), 403)
     assert "HTTP_403" in failure(load_days(instance, march(10), march(14))).message
     assert standin.log[-1].status == 403
     assert load_days(instance, march(10), march(14)).success
-    assert len(standin.requests(paths.prices(march(14)))) == 1 and nse.status().bars == 15
+    assert len(standin.requests(writers.udiff_path(march(14)))) == 1 and nse.status().bars == 15

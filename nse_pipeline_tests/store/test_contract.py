@@ -9,10 +9,11 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.parse import parse
-from nse_pipeline.ingest.upsert import upsert
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.upsert import upsert
 from nse_pipeline.standin import writers
-from nse_pipeline.store import bars, schema
+from nse_pipeline.store import bars
+from nse_pipeline.store.tables import bars as bar_tables
 from nse_pipeline_tests.formats.samples import DAY, SOUND, quote_csv
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -130,6 +131,6 @@ def test_quotation_marks_and_backslashes_stay_text():
 def test_a_write_that_fails_leaves_nothing():
     store(capture("prices"))
     with pytest.raises(nse.NsePipelineError), Home().database.write() as connection:
-        connection.execute(schema.bars.delete())
-        connection.execute(schema.bars.insert().values(symbol="INCOMPLETE", date=DAY))
+        connection.execute(bar_tables.bars.delete())
+        connection.execute(bar_tables.bars.insert().values(symbol="INCOMPLETE", date=DAY))
     assert stored()["close"] == SOUND.close

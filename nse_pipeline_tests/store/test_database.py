@@ -19,7 +19,7 @@ def test_the_migration_makes_the_schema(database):
     with open_database(nse.Settings()).read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
         inspector = sa.inspect(connection)
-        for name, table in schema.metadata.tables.items():
+        for name, table in schema.TABLES.items():
             key = inspector.get_pk_constraint(name)["constrained_columns"]
             assert key == table.primary_key.columns.keys()
             assert [column["name"] for column in inspector.get_columns(name)] == table.c.keys()

@@ -7,16 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nse_pipeline.archive.archive import Archive, stamp
+from nse_pipeline.datasets.contents import new_load, read_contents, refused
 from nse_pipeline.domain.days import now
 from nse_pipeline.domain.records import Load, Parsed
 from nse_pipeline.errors import ContentError, StorageError
-from nse_pipeline.formats.contents import read_contents, refused
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.summary import Progress, quiet
-from nse_pipeline.ingest.upsert import Loader, pending, record_last_outcome
+from nse_pipeline.loading.commit import write_batch
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.loading.summary import Progress, quiet
+from nse_pipeline.loading.upsert import Loader, pending, record_last_outcome
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, compare, ledger
-from nse_pipeline.store.commit import write_batch
 from nse_pipeline.store.database import Connection, Database, damaged, sqlite_database
 
 
@@ -39,20 +39,20 @@ class RebuildResult:
 
 def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> VerifyResult:
     """Re-hashes the archive, and proves that the database is what its captures parse to."""
-    home, result = Home(settings), VerifyResult()
+    storage, result = Storage(settings), VerifyResult()
     try:
-        _require_sound(home.database)
+        _require_sound(storage.database)
         # Listed before the snapshot, so that a load which ends meanwhile is no fault.
-        outcomes, archived = home.archive.outcome_names(), home.archive.capture_ids()
-        with home.database.read() as stored:
+        outcomes, archived = storage.archive.outcome_names(), storage.archive.capture_ids()
+        with storage.database.read() as stored:
             result.captures, result.bars = len(archived), bars.count(stored)
             result.problems += _capture_faults(
-                home.archive, {*archived, *ledger.capture_ids(stored)}
+                storage.archive, {*archived, *ledger.capture_ids(stored)}
             )
-            commits = _commits(home.archive, stored, outcomes)
+            commits = _commits(storage.archive, stored, outcomes)
             if not result.problems:
-                result.problems = _differences(home, stored, commits, progress)
-        result.pending = pending(home)
+                result.problems = _differences(storage, stored, commits, progress)
+        result.pending = pending(storage)
     except StorageError as error:
         if error.reason == "PERSISTENCE_FAILED":
             raise
@@ -63,20 +63,20 @@ def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> V
 
 def rebuild(*, progress: Progress = quiet, settings: Settings | None = None) -> RebuildResult:
     """Makes the database again from the archive. Until it is whole, readers see the old one."""
-    home = Home(settings)
+    storage = Storage(settings)
     set_aside = None
     try:
-        _require_sound(home.database)
-        _refill(home, home.database, progress)
+        _require_sound(storage.database)
+        _refill(storage, storage.database, progress)
     except StorageError as error:
-        if error.reason != "DATABASE_DAMAGED" or not home.database.file:
+        if error.reason != "DATABASE_DAMAGED" or not storage.database.file:
             raise
-        set_aside = _replace_file(home, home.database.file, progress)
-    with Loader(home) as loader:
+        set_aside = _replace_file(storage, storage.database.file, progress)
+    with Loader(storage) as loader:
         loader.resume()
-    with home.database.read() as connection:
+    with storage.database.read() as connection:
         captures = len(ledger.capture_ids(connection))
-        return RebuildResult(captures, bars.count(connection), home.database.location, set_aside)
+        return RebuildResult(captures, bars.count(connection), storage.database.location, set_aside)
 
 
 def _require_sound(database: Database) -> None:
@@ -84,11 +84,11 @@ def _require_sound(database: Database) -> None:
         raise damaged(database.location)
 
 
-def _replace_file(home: Home, file: Path, progress: Progress) -> str:
+def _replace_file(storage: Storage, file: Path, progress: Progress) -> str:
     """Builds a new SQLite file beside the damaged one, and gives where that one was put."""
     set_aside = f"{file}.damaged-{stamp(now())}"
     with _scratch(file.parent) as fresh:
-        _refill(home, fresh, progress)
+        _refill(storage, fresh, progress)
         assert fresh.file
         for suffix in ("-wal", "-shm", ""):
             if (part := Path(f"{file}{suffix}")).exists():
@@ -97,31 +97,33 @@ def _replace_file(home: Home, file: Path, progress: Progress) -> str:
     return set_aside
 
 
-def _refill(home: Home, database: Database, progress: Progress) -> None:
+def _refill(storage: Storage, database: Database, progress: Progress) -> None:
     with database.write() as connection:
-        if lacking := ledger.capture_ids(connection) - set(home.archive.capture_ids()):
+        if lacking := ledger.capture_ids(connection) - set(storage.archive.capture_ids()):
             raise StorageError(
                 "ARCHIVE_DAMAGED",
-                f"The archive at {home.archive.location} lacks {len(lacking)} of the database's "
+                f"The archive at {storage.archive.location} lacks {len(lacking)} of the database's "
                 f"captures, such as {min(lacking)}, so nothing was rebuilt. Check "
                 "NSE_PIPELINE_ARCHIVE_URL, or restore the archive from a backup. To do without "
                 "them, rebuild into an empty database.",
             )
-        if _has_unrecorded_commit(home, connection):
-            record_last_outcome(home, connection)
-        names = home.archive.outcome_names()
+        if _has_unrecorded_commit(storage, connection):
+            record_last_outcome(storage, connection)
+        names = storage.archive.outcome_names()
         compare.clear(connection)
-        _replay(home.archive, connection, map(home.archive.outcome, names), len(names), progress)
+        _replay(
+            storage.archive, connection, map(storage.archive.outcome, names), len(names), progress
+        )
 
 
-def _has_unrecorded_commit(home: Home, connection: Connection) -> bool:
+def _has_unrecorded_commit(storage: Storage, connection: Connection) -> bool:
     """Whether a crash, and not an edit, explains why the newest commit has no outcome."""
     try:
         ledger.last_commit(connection)
         names = sorted(map(stamp, ledger.commit_times(connection)))
     except StorageError:
         return False
-    return names[:-1] == home.archive.outcome_names()
+    return names[:-1] == storage.archive.outcome_names()
 
 
 def _replay(
@@ -142,7 +144,7 @@ def _again(archive: Archive, load: Load) -> Parsed:
         return Parsed(Load(load.capture, "probe"))
     error = ContentError(load.failure_reason or "", load.message)
     if load.failure_reason and not load.rows_parsed:
-        return refused(Load(load.capture, load.layout), error)
+        return refused(new_load(load.capture, load.layout), error)
     parsed = read_contents(load.capture, archive.body(load.capture), lambda: load.symbols)
     if load.failure_reason:
         return refused(parsed.load, error, parsed)
@@ -181,10 +183,10 @@ def _commits(archive: Archive, stored: Connection, outcomes: list[str]) -> list[
 
 
 def _differences(
-    home: Home, stored: Connection, commits: list[list[Load]], progress: Progress
+    storage: Storage, stored: Connection, commits: list[list[Load]], progress: Progress
 ) -> list[str]:
-    with _scratch(home.settings.home) as scratch, scratch.write() as expected:
-        _replay(home.archive, expected, commits, len(commits), progress)
+    with _scratch(storage.settings.home) as scratch, scratch.write() as expected:
+        _replay(storage.archive, expected, commits, len(commits), progress)
         found = compare.differences(stored, expected)
     return [f"{fault} Run `nse-pipeline rebuild`." for fault in found]
 

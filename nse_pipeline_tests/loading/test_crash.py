@@ -13,7 +13,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.errors import StorageError
-from nse_pipeline.ingest import upsert
+from nse_pipeline.loading import upsert
 from nse_pipeline.standin import invent_market, writers
 from nse_pipeline.store import bulk
 from nse_pipeline_tests.support.postgres import PostgresServer
@@ -28,7 +28,7 @@ PACKAGE = nse.__path__[0] + os.sep
 def processes():
     """Children that have imported everything, so that a kill lands in the work."""
     context = multiprocessing.get_context("forkserver")
-    jobs = ["nse_pipeline.ingest.importing", "nse_pipeline.ingest.replay"]
+    jobs = ["nse_pipeline.loading.importing", "nse_pipeline.loading.replay"]
     context.set_forkserver_preload([*jobs, "alembic.command", "pandas", "psycopg", __name__])
     return context
 

@@ -13,9 +13,9 @@ from nse_pipeline.domain.bars import SME_SERIES, Ints, Mask
 from nse_pipeline.domain.days import Span, day_number, describe_span, from_number, india_day
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.errors import ActionsNotLoadedError
-from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.store import actions
 from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Snapshot
 
 Scope = str | Instrument | None  # what a file speaks for: a segment, or one instrument
 

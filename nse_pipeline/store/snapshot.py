@@ -1,30 +1,16 @@
 """The database as it stands, or as it stood at some moment."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
 
 from nse_pipeline.domain.coverage import Coverage
-from nse_pipeline.domain.days import DateLike, as_moment
 from nse_pipeline.domain.identity import Directory, Instrument, clean_name
-from nse_pipeline.settings import Settings
-from nse_pipeline.store import calendar, identity, ledger
-from nse_pipeline.store.database import Connection, open_database
+from nse_pipeline.store import calendar, identity
+from nse_pipeline.store.database import Connection
 from nse_pipeline.store.histories import Histories, histories
 
 Names = Iterable[str] | str | None
-
-
-@contextmanager
-def open_snapshot(
-    settings: Settings | None, names: Names = None, as_of: DateLike | None = None
-) -> Iterator["Snapshot"]:
-    moment = None if as_of is None else as_moment(as_of)
-    with open_database(settings or Settings()).read() as connection:
-        yield Snapshot(
-            connection, names, ledger.last_load_id(connection, moment) if moment else None
-        )
 
 
 class Snapshot:

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-import numpy as np
-import pyarrow as pa
-
+from nse_pipeline.datasets.catalog import DATASETS
 from nse_pipeline.domain.days import now
 from nse_pipeline.domain.records import Parsed
-from nse_pipeline.store import actions, bars, calendar, identity, ledger
+from nse_pipeline.store import ledger
 from nse_pipeline.store.database import Connection
 
 
@@ -18,19 +16,16 @@ def write_batch(
     """Writes the captures' contents, and completes their loads. A replay gives `stored_at`."""
     loads = [parsed.load for parsed in batch]
     last = ledger.last_load_id(connection)
-    tables = []
     for number, parsed in enumerate(batch, last + 1):
         parsed.load.id = number
-        numbered = [np.full(len(parsed.bars), number)]
-        tables.append(parsed.bars.drop_columns("load_id").append_column("load_id", numbered))
         ledger.add_rejections(connection, parsed.rejections, number)
-        actions.learn(connection, parsed)
-    incoming = pa.concat_tables(tables)
-    if len(incoming):
-        bars.upsert(connection, incoming, loads)
-    if any(not load.failure_reason and "actions" not in load.layout for load in loads):
-        identity.learn(connection, batch)
-    calendar.learn(connection, batch)
+    accepted = [
+        parsed for parsed in batch if parsed.load.dataset and not parsed.load.failure_reason
+    ]
+    # Datasets that share a writer are written together.
+    for write in dict.fromkeys(dataset.write for dataset in DATASETS.values()):
+        if own := [parsed for parsed in accepted if DATASETS[parsed.load.dataset].write is write]:
+            write(connection, own)
 
     # Stamped last, so that `as_of` a moment gives what a reader saw then. Clocks can disagree.
     earlier = (load.stored_at for load in ledger.loads_by_id(connection, [last]).values())

@@ -12,7 +12,7 @@ from nse_pipeline.standin import Market, Rename, writers
 from nse_pipeline.standin.market import isin_for
 from nse_pipeline.store.database import open_database
 from nse_pipeline_tests.formats.samples import quote_csv
-from nse_pipeline_tests.ingest.looking import as_printed, cells, days_of, share, stored, weekdays
+from nse_pipeline_tests.support.looking import as_printed, cells, days_of, share, stored, weekdays
 
 pytestmark = pytest.mark.usefixtures("clock")
 

@@ -14,9 +14,9 @@ from nse_pipeline.domain.records import NO_SUCH_FILE
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.formats.containers import bundled_files
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.summary import Failure, Progress, Summary, quiet
-from nse_pipeline.ingest.upsert import Loader
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.loading.summary import Failure, Progress, Summary, quiet
+from nse_pipeline.loading.upsert import Loader
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import ledger
 
@@ -54,7 +54,7 @@ def import_files(
     sources = [found for path in given for found in _sources(Path(path).expanduser(), summary)]
     sources.sort(key=lambda found: isinstance(found, Path) and _goes_last(found.name))
 
-    with Home(settings) as home, Loader(home) as loader:
+    with Loader(Storage(settings)) as loader:
         loader.resume()
         if loader.loads:
             summary.notes.append(f"Counted too: {len(loader.loads)} left by an unfinished run.")
@@ -130,7 +130,7 @@ def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Su
     for member, read in sorted(files, key=lambda file: _goes_last(file[0])):
         inside = _printable(member and f"/{member}")
         with _reported(f"{path}{inside}", summary):
-            kept = loader.home.archive.keep(
+            kept = loader.storage.archive.keep(
                 read(), "file", _printable(path.name) + inside, **stated
             )
             load = loader.add(kept).load
@@ -140,7 +140,7 @@ def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Su
 
 def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
     """Loads the other archive's captures that are new here, each with its own record."""
-    with loader.home.database.read() as connection:
+    with loader.storage.database.read() as connection:
         known = ledger.capture_ids(connection)
     captures = []
     for capture_id in other.capture_ids():
@@ -152,7 +152,7 @@ def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
         with _reported(capture.id, summary):
             with _as_bad_file():
                 data = other.body(capture)
-            load = loader.add(loader.home.archive.add(capture, data)).load
+            load = loader.add(loader.storage.archive.add(capture, data)).load
             if load.failure_reason and load.failure_reason not in NO_SUCH_FILE:
                 refusals[load.failure_reason] += 1
     if refusals:

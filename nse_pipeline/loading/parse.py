@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import pyarrow.compute as pc
 
-from nse_pipeline.domain.days import DAY
-from nse_pipeline.domain.identity import DAWN, DUSK, Directory, SymbolSpan, clean_name
+from nse_pipeline.datasets.contents import new_load, read_contents, refused
+from nse_pipeline.domain.actions import Action, ActionCoverage
+from nse_pipeline.domain.days import DAY, EARLIEST, LATEST
+from nse_pipeline.domain.identity import Directory, SymbolSpan, clean_name
 from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import ContentError
-from nse_pipeline.formats.contents import read_contents, refused
-from nse_pipeline.ingest.home import Home
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.store import actions, bars, ledger
 
 _NAMED_FOR = re.compile(
@@ -21,31 +22,31 @@ _NAMED_FOR = re.compile(
 _MANY_ACTIONS = 20
 
 
-def parse(home: Home, capture: Capture, settle: Callable[[], None] = lambda: None) -> Parsed:
+def parse(storage: Storage, capture: Capture, settle: Callable[[], None] = lambda: None) -> Parsed:
     """`settle` is called before the database is consulted, to let earlier writes finish."""
 
     def symbols() -> list[SymbolSpan]:
         settle()
-        return _symbols(capture, home.directory)
+        return _symbols(capture, storage.directory)
 
-    parsed = read_contents(capture, home.archive.body(capture), symbols)
+    parsed = read_contents(capture, storage.archive.body(capture), symbols)
     try:
         if parsed.load.layout == "quote" and len(parsed.bars):
-            _refuse_another_share(home, parsed)
-        if capture.kind == "actions" and not (parsed.actions or parsed.load.failure_reason):
-            _refuse_sudden_silence(home, parsed)
+            _refuse_another_share(storage, parsed)
+        if capture.kind == "actions" and not (parsed.of(Action) or parsed.load.failure_reason):
+            _refuse_sudden_silence(storage, parsed)
     except ContentError as error:
-        return refused(Load(capture, parsed.load.layout), error)
+        return refused(new_load(capture, parsed.load.layout), error)
     return parsed
 
 
-def outdated_quotes(home: Home) -> list[Capture]:
+def outdated_quotes(storage: Storage) -> list[Capture]:
     """Files with no symbol column whose rows, by a rename learned since, have other symbols."""
-    with home.database.read() as connection:
+    with storage.database.read() as connection:
         stored = [load for load in ledger.latest_loads(connection, "quote") if load.rows_accepted]
     if not stored:
         return []
-    directory = home.directory({span.symbol for load in stored for span in load.symbols})
+    directory = storage.directory({span.symbol for load in stored for span in load.symbols})
 
     def during(load: Load, spans: list[SymbolSpan]) -> set[SymbolSpan]:
         assert load.first_date and load.last_date
@@ -72,19 +73,19 @@ def _symbols(
     directory = directory_about([symbol])
     instrument = directory.holder(symbol, capture.day) or directory.get(symbol)
     if instrument is None:
-        return [SymbolSpan(symbol, DAWN, DUSK)]
+        return [SymbolSpan(symbol, EARLIEST, LATEST)]
     freed = [span.until for span in instrument.spans if span.symbol == symbol]
     if not capture.imported and freed and max(freed) <= capture.day:
         # The gate vouches for the symbol, so it may have a new holder that no list has shown yet.
-        return [*instrument.spans, SymbolSpan(symbol, max(freed), DUSK)]
+        return [*instrument.spans, SymbolSpan(symbol, max(freed), LATEST)]
     return instrument.spans
 
 
-def _refuse_another_share(home: Home, parsed: Parsed) -> None:
+def _refuse_another_share(storage: Storage, parsed: Parsed) -> None:
     """A file with no symbol column is believed only as far as the stored bars allow."""
     load, key = parsed.load, ["symbol", "date"]
     assert load.first_date and load.last_date
-    with home.database.read() as connection:
+    with storage.database.read() as connection:
         symbols = {span.symbol for span in load.symbols}
         stored = bars.bars(connection, symbols, load.first_date, load.last_date, [*key, "close"])
     both = parsed.bars.select([*key, "close"]).join(
@@ -100,10 +101,10 @@ def _refuse_another_share(home: Home, parsed: Parsed) -> None:
         )
 
 
-def _refuse_sudden_silence(home: Home, parsed: Parsed) -> None:
+def _refuse_sudden_silence(storage: Storage, parsed: Parsed) -> None:
     """NSE answers a fault with an empty list too, and that must not retire a year of actions."""
-    for span in parsed.action_coverage:
-        with home.database.read() as connection:
+    for span in parsed.of(ActionCoverage):
+        with storage.database.read() as connection:
             known = actions.standing(connection, span.start, span.end)
         if sum(action.segment == span.segment for action in known) >= _MANY_ACTIONS:
             raise ContentError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from nse_pipeline.domain.records import BAR_LAYOUTS, COUNTS, Load
+from nse_pipeline.domain.records import COUNTS, Load
 
 Progress = Callable[[int, int, str], None]  # steps done, steps in all, and the one at hand
 
@@ -44,7 +44,7 @@ class Summary:
     def count(self, loads: Iterable[Load]) -> None:
         """Adds up the stored loads, and sets the status. The counts are of bars alone."""
         stored = [load for load in loads if not load.failure_reason and load.layout != "probe"]
-        bars = [load for load in stored if load.layout in BAR_LAYOUTS]
+        bars = [load for load in stored if load.bars_of]
         self.files = len(stored)
         for name in COUNTS:
             setattr(self, name, sum(getattr(load, name) for load in bars))

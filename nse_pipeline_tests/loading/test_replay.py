@@ -23,6 +23,7 @@ from nse_pipeline.standin import (
     writers,
 )
 from nse_pipeline.store import ledger, schema
+from nse_pipeline.store.tables import bars as bar_tables
 
 DAYS = [date(2024, 10, day) for day in (21, 22, 24, 25)]  # the 23rd is closed
 
@@ -67,7 +68,7 @@ def contents(settings=None):
         tables = {
             table.name: connection.execute(table.select().order_by(*table.primary_key)).all()
             for table in schema.REBUILT
-            if table not in (schema.bars, schema.observations)
+            if table not in (bar_tables.bars, bar_tables.observations)
         }
         moments = [*sorted(ledger.commit_times(connection))[-3:-2], None]
     frames = (nse.read_bars(as_of=moment, exact=True, settings=settings) for moment in moments)

@@ -6,17 +6,17 @@ from datetime import date
 
 import numpy as np
 
+from nse_pipeline.adjusting.action_cover import ActionCover
 from nse_pipeline.domain.action_text import normalise
 from nse_pipeline.domain.actions import Action
 from nse_pipeline.domain.adjustment import Step, effects_of, is_jump, take_step, take_unseen_step
 from nse_pipeline.domain.bars import Flag, Mask
-from nse_pipeline.domain.days import day_number, from_number, india_day
-from nse_pipeline.domain.identity import DUSK, Instrument
+from nse_pipeline.domain.days import LATEST, day_number, from_number, india_day
+from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.planning import SHORT_GAP_DAYS
-from nse_pipeline.reading.action_cover import ActionCover
-from nse_pipeline.reading.snapshot import Snapshot
 from nse_pipeline.store import actions
 from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Snapshot
 
 COLUMNS = ("series", "open", "close", "prev_close")
 _FEW_UNLOADED_DAYS = 3  # across so few, the last stored close still serves
@@ -69,18 +69,20 @@ class Steps:
                 earlier = [action for action in here if action.ex_date < day]
                 gap = take_unseen_step(row, earlier, every, before, resumed)
                 vouched = any(action.factor for action in here)
-                gap.blind = gap.jumped and not vouched and bool(self.cover.unknown[row])
+                gap.unadjustable = gap.jumped and not vouched and bool(self.cover.unknown[row])
                 yield gap
                 here, before = [action for action in here if action.ex_date == day], resumed
             step = take_step(row, here, every, before, opened)
-            step.blind = bool(step.flags & Flag.UNEXPLAINED_JUMP.value and self.cover.unknown[row])
+            step.unadjustable = bool(
+                step.flags & Flag.UNEXPLAINED_JUMP.value and self.cover.unknown[row]
+            )
             yield step
 
     def _actions(self) -> Owned:
         bars, snapshot = self._bars, self._snapshot
         symbols = {symbol for instrument in bars.instruments for symbol in instrument.symbols}
         since: date = from_number(bars.days.min())
-        found = actions.standing(snapshot.connection, since, DUSK, symbols, snapshot.known)
+        found = actions.standing(snapshot.connection, since, LATEST, symbols, snapshot.known)
         return actions_by_instrument(snapshot, found)
 
     def _due(self, owned: Owned) -> dict[int, list[Action]]:

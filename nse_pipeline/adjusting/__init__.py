@@ -1,0 +1,1 @@
+"""Finds the factors and breaks in stored histories."""

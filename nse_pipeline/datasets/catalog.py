@@ -1,0 +1,20 @@
+"""The one list of datasets."""
+
+from nse_pipeline.datasets.actions import ACTIONS
+from nse_pipeline.datasets.delivery import DELIVERY
+from nse_pipeline.datasets.history import HISTORY
+from nse_pipeline.datasets.listings import LISTINGS
+from nse_pipeline.datasets.members import MEMBERS
+from nse_pipeline.datasets.prices import PRICES
+from nse_pipeline.datasets.renames import RENAMES
+
+# In the order in which a commit writes them, and in which an imported file's header is tried.
+DATASETS = {
+    dataset.kind: dataset
+    for dataset in (PRICES, DELIVERY, HISTORY, LISTINGS, MEMBERS, RENAMES, ACTIONS)
+}
+LAYOUTS = {
+    layout.name: (dataset, layout)
+    for dataset in DATASETS.values()
+    for layout in (*dataset.layouts, *dataset.imported_layouts)
+}

@@ -1,0 +1,27 @@
+"""What a dataset says about itself: where it is, when it is due, how it is read and written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from nse_pipeline.domain.records import Parsed
+from nse_pipeline.domain.requests import Request, Schedule
+from nse_pipeline.formats.layouts import Layout
+from nse_pipeline.formats.table import Table
+from nse_pipeline.store.database import Connection
+
+Writer = Callable[[Connection, Sequence[Parsed]], None]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    kind: str  # stored with each capture and load, so it never changes
+    title: str  # for messages
+    host: Literal["site", "files"]
+    path: Callable[[Request], str]  # with its query, ready to send
+    due: Schedule
+    layouts: Sequence[Layout]  # as NSE sends it
+    read: Callable[[Table, Parsed], None]
+    write: Writer
+    imported_layouts: Sequence[Layout] = ()  # that only a user can bring
+    extra: str = ""  # its name in the DATASETS setting, if a sync can do without it

@@ -1,0 +1,33 @@
+"""The full bhavcopy: every share's prices again, with delivery and the average price."""
+
+from datetime import date
+
+from nse_pipeline.datasets.bars import write_bars
+from nse_pipeline.datasets.dataset import Dataset
+from nse_pipeline.domain.requests import EachSession
+from nse_pipeline.formats.bars import read_bars
+from nse_pipeline.formats.layouts import bar_layout
+
+FULL = bar_layout(
+    "full",
+    "market",
+    "symbol,series,date1,open price,high price,low price,close price",
+    last="last price",
+    prev_close="prev close",
+    vwap="avg price",
+    volume="ttl trd qnty",
+    trades="no of trades",
+    delivery_quantity="deliv qty",
+)
+
+DELIVERY = Dataset(
+    kind="delivery",
+    title="delivery",
+    host="files",
+    path=lambda request: f"/products/content/sec_bhavdata_full_{request.day:%d%m%Y}.csv",
+    due=EachSession(date(2019, 9, 30)),
+    layouts=[FULL],
+    read=read_bars,
+    write=write_bars,
+    extra="delivery",
+)

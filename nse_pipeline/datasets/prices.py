@@ -1,0 +1,56 @@
+"""The day's bhavcopy: every share's prices, exact turnover and ISIN."""
+
+from datetime import date
+
+from nse_pipeline.datasets.bars import write_bars
+from nse_pipeline.datasets.dataset import Dataset
+from nse_pipeline.domain.days import FIRST_SESSION
+from nse_pipeline.domain.requests import EachSession, Request
+from nse_pipeline.formats.bars import read_bars
+from nse_pipeline.formats.layouts import bar_layout
+
+FIRST_UDIFF = date(2024, 7, 8)
+_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"  # strftime's follow the locale
+
+UDIFF = bar_layout(
+    "udiff",
+    "market",
+    "tckrsymb,sctysrs,traddt,opnpric,hghpric,lwpric,clspric",
+    last="lastpric",
+    prev_close="prvsclsgpric",
+    volume="ttltradgvol",
+    turnover="ttltrfval",
+    trades="ttlnboftxsexctd",
+    isin="isin",
+)
+LEGACY = bar_layout(
+    "legacy",
+    "market",
+    "symbol,series,timestamp,open,high,low,close",
+    last="last",
+    prev_close="prevclose",
+    volume="tottrdqty",
+    turnover="tottrdval",
+    trades="totaltrades",
+    isin="isin",
+)
+
+
+def _path(request: Request) -> str:
+    day = request.day
+    if day >= FIRST_UDIFF:
+        return f"/content/cm/BhavCopy_NSE_CM_0_0_0_{day:%Y%m%d}_F_0000.csv.zip"
+    month = _MONTHS.split()[day.month - 1]
+    return f"/content/historical/EQUITIES/{day:%Y}/{month}/cm{day:%d}{month}{day:%Y}bhav.csv.zip"
+
+
+PRICES = Dataset(
+    kind="prices",
+    title="prices",
+    host="files",
+    path=_path,
+    due=EachSession(FIRST_SESSION),
+    layouts=[UDIFF, LEGACY],
+    read=read_bars,
+    write=write_bars,
+)

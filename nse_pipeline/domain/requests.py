@@ -1,0 +1,48 @@
+"""One thing to ask of NSE, and the schedules on which things come due."""
+
+from datetime import date
+from typing import NamedTuple
+
+from nse_pipeline.domain.days import LATEST
+
+
+class Request(NamedTuple):
+    kind: str  # the dataset
+    start: date | None = None
+    end: date | None = None
+    subject: str | None = None  # a symbol, a board or an index
+    series: str | None = None
+
+    @property
+    def day(self) -> date:
+        """Of a daily file."""
+        assert self.start
+        return self.start
+
+
+class EachSession(NamedTuple):
+    """One file for each session from `first` to `last`."""
+
+    first: date
+    last: date = LATEST
+    in_place_of: str = ""  # a dataset that makes this one needless on the days that it has
+
+
+class Nightly(NamedTuple):
+    """A list that NSE keeps only as it is today, one for each subject."""
+
+    subjects: tuple[str, ...]
+
+
+class ByRange(NamedTuple):
+    """Rows for any range of up to `days` days, for each subject."""
+
+    subjects: tuple[str, ...]
+    days: int
+
+
+class ByShare(NamedTuple):
+    """One share's rows, for a window of the length that the settings allow."""
+
+
+Schedule = EachSession | Nightly | ByRange | ByShare

@@ -1,0 +1,1 @@
+"""From the archive into the database, with no network."""

@@ -1,0 +1,22 @@
+"""Bars, and what each source said of them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from nse_pipeline.domain.bars import MONEY, VALUES
+from nse_pipeline.store.tables.columns import Day, Money, Symbol, table
+
+_OBSERVATION: dict[str, Any] = {
+    "symbol": Symbol,
+    "date": Day,
+    "series": sa.Text,
+    **{name: Money if name in MONEY else sa.BigInteger for name in VALUES},
+    "line": sa.Integer,
+    "load_id": sa.Integer,
+}
+_SOMETIMES = "last prev_close vwap volume turnover trades delivery_quantity"
+bars = table(
+    "bars", "symbol date", _SOMETIMES, **_OBSERVATION, flags=sa.SmallInteger, sources=sa.Integer
+)
+observations = table("observations", "symbol date load_id", _SOMETIMES, **_OBSERVATION)

@@ -1,0 +1,27 @@
+"""The days that are loaded."""
+
+import sqlalchemy as sa
+
+from nse_pipeline.store.tables.columns import Symbol, table
+
+sessions = table(
+    "sessions",
+    key="day",
+    optional="follows",
+    day=sa.Date,
+    price_rows=sa.Integer,
+    delivery_rows=sa.Integer,
+    follows=sa.Date,
+    load_id=sa.Integer,
+)
+windows = table(
+    "windows",
+    key="load_id symbol",
+    load_id=sa.Integer,
+    symbol=Symbol,
+    held_on=sa.Date,
+    start=sa.Date,
+    end=sa.Date,
+    asked_on=sa.Date,
+    all_series=sa.Boolean,
+)

@@ -1,0 +1,55 @@
+"""The column types, and the one way to declare a table."""
+
+from datetime import UTC, date, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from nse_pipeline.domain.bars import PLACES
+from nse_pipeline.domain.days import day_number, from_number
+
+# SQLAlchemy's Numeric goes through float on SQLite, so there money is a scaled integer.
+Money = sa.Numeric(18, PLACES).with_variant(sa.BigInteger(), "sqlite")
+Symbol = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+class Day(sa.TypeDecorator[date]):
+    """A DATE, or on SQLite the days since 1970, which is smaller and quicker than text."""
+
+    impl = sa.Date().with_variant(sa.Integer(), "sqlite")
+    cache_ok = True
+
+    def process_bind_param(self, value: date | None, dialect: sa.Dialect) -> date | int | None:
+        return day_number(value) if value and dialect.name == "sqlite" else value
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> date | None:
+        return from_number(value) if isinstance(value, int) else value
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """A time in UTC. SQLite keeps no zone."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+metadata = sa.MetaData()
+
+
+def table(name: str, /, key: str, optional: str = "", **columns: Any) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        *(
+            sa.Column(column, kind, nullable=column in optional.split(), autoincrement=False)
+            for column, kind in columns.items()
+        ),
+        sa.PrimaryKeyConstraint(*key.split()),
+        sqlite_with_rowid=False,
+    )
