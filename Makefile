@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PARALLEL = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-team test-install lint bench
+.PHONY: demo test test-slow test-team test-install lint bench
 
 demo: .venv/product
 	$(BIN)/nse-pipeline demo
 
 test: .venv/tools
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PARALLEL) -m "not (slow or team or install)"
+
+test-slow: .venv/tools
+	$(PARALLEL) -m "slow and not (team or install)"
 
 test-team: .venv/tools
 	$(BIN)/python -m pytest -m team
