@@ -107,6 +107,7 @@ class Parsed:
     rejections: list[Rejection] = field(default_factory=list)
     sightings: pa.Table | None = None  # a row for each bar, with the fields of a Sighting
     sessions: dict[date, int] = field(default_factory=dict)  # a market file's bars by day
+    partial: bool = False  # the file holds only part of its days, so it completes no session
     facts: dict[type, list[Any]] = field(default_factory=dict)  # all that is not a bar
 
     def of(self, shape: type[Fact]) -> list[Fact]:
