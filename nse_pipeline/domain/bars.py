@@ -17,8 +17,9 @@ UNITS_PER_RUPEE = 10**PLACES
 NULL = -1  # no stored value is negative, so this stands for null in numpy
 
 # In order of preference, when a share has rows in two series on one day.
-EQUITY_SERIES = ("EQ", "BE", "BZ", "SM", "ST", "SZ")
+EQUITY_SERIES = ("EQ", "BE", "BZ", "SM", "ST", "SZ", "RR", "IV")
 SME_SERIES = ("SM", "ST", "SZ")
+TRUST_SERIES = ("RR", "IV")  # units of REITs and of InvITs
 RIGHTS_ENTITLEMENT = r"-RE\d*$"  # how its symbol ends
 
 OHLC = ("open", "high", "low", "close")
@@ -50,6 +51,7 @@ class Flag(IntFlag):
     ESTIMATED = auto()
     AFTER_GAP = auto()
     UNADJUSTABLE = auto()
+    INFERRED = auto()
 
 
 def flag_names(flags: int) -> str:
