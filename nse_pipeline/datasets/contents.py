@@ -1,16 +1,17 @@
 """From a capture's bytes to its contents."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from nse_pipeline.datasets.catalog import DATASETS, LAYOUTS
 from nse_pipeline.domain.identity import SymbolSpan
 from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits
-from nse_pipeline.formats.containers import text_of
+from nse_pipeline.formats.containers import bundled_files, members_named, text_of
 from nse_pipeline.formats.layouts import Layout
-from nse_pipeline.formats.table import read_table
+from nse_pipeline.formats.table import Table, is_json, json_records, read_table
 
 
 def read_contents(
@@ -26,30 +27,66 @@ def read_contents(
             raise ContentError(
                 f"HTTP_{capture.http_status}", f"NSE answered {capture.http_status}."
             )
-        table = read_table(text_of(data), _expected(capture))
-        load = new_load(capture, table.layout.name)
+        tables = list(_tables(capture, data))
+        load = new_load(capture, tables[0].layout.name)
         parsed = Parsed(load)
         if capture.kind == "history" or load.bars_of == "unnamed":
             load.symbols = symbols()
-        if not load.bars_of:
-            limits.require(len(table.lines), limits.LIST_ROWS, "rows in a list")
-        parsed.rejections = list(table.malformed)
-        DATASETS[load.dataset].read(table, parsed)
+        for table in tables:
+            if not load.bars_of:
+                limits.require(len(table.lines), limits.LIST_ROWS, "rows in a list")
+            parsed.rejections += table.malformed
+            DATASETS[load.dataset].read(table, parsed)
     except ContentError as error:
         return refused(new_load(capture, load.layout), error)
 
     parsed.rejections.sort(key=lambda rejection: rejection.line)
-    load.rows_parsed = len(table.lines) + len(table.malformed)
+    load.rows_parsed = sum(len(table.lines) + len(table.malformed) for table in tables)
     load.rows_rejected = len(parsed.rejections)
     load.rows_set_aside = load.rows_parsed - load.rows_accepted - load.rows_rejected
     load.rejection_reasons = dict(Counter(rejection.reason for rejection in parsed.rejections))
-    may_be_empty = table.layout.may_be_empty
+    may_be_empty = all(table.layout.may_be_empty for table in tables)
     may_be_empty |= (capture.kind, capture.subject) == ("listing", "sme")  # a board can be bare
     if not load.rows_accepted and (parsed.rejections or not may_be_empty):
         first = "".join(f" Line {row.line}: {row.detail}." for row in parsed.rejections[:1])
         message = f"None of its {load.rows_parsed} rows is usable.{first} Check the source."
         return refused(load, ContentError("NO_VALID_HISTORY", message), parsed)
     return parsed
+
+
+def _tables(capture: Capture, data: bytes) -> Iterator[Table]:
+    layouts, before = _expected(capture), 0
+    for name, text in _texts(data):
+        table = read_table(text, layouts)
+        table.name = name or capture.source.rpartition("/")[2]
+        table.lines = table.lines + before
+        table.malformed = [row._replace(line=row.line + before) for row in table.malformed]
+        yield table
+        before += text.count(b"\n") + 1
+        layouts = [layout for layout in layouts if _same_dataset(layout, table.layout)]
+
+
+def _same_dataset(one: Layout, other: Layout) -> bool:
+    return LAYOUTS[one.name][0] is LAYOUTS[other.name][0]
+
+
+def _texts(data: bytes) -> list[tuple[str, bytes]]:
+    """The file's text. Of a dataset's zip of many files, each that is read, with its name."""
+    for dataset in DATASETS.values():
+        found = [members_named(data, pattern) for pattern in dataset.members]
+        if max(map(len, found), default=0) == 1:
+            texts = [(name, text_of(read())) for members in found for name, read in members]
+            return [(name, text) for name, text in texts if text.strip()] or texts
+    return [("", text_of(data))]
+
+
+def files_in(data: bytes) -> list[tuple[str, Callable[[], bytes]]]:
+    """What an import archives: each member of a zip of several, or else the file, with no name."""
+    members = bundled_files(data)
+    marks = (dataset.mark for dataset in DATASETS.values() if dataset.mark)
+    if not members or any(len(members_named(data, mark)) == 1 for mark in marks):
+        return [("", lambda: data)]
+    return members
 
 
 def _expected(capture: Capture) -> Sequence[Layout]:
@@ -73,4 +110,8 @@ def refused(load: Load, error: ContentError, parsed: Parsed | None = None) -> Pa
 
 
 def source_line(data: bytes, line: int) -> str:
-    return text_of(data).split(b"\n", line)[line - 1].decode()
+    """The line that a fact or a rejected row came from, or its record if the file is JSON."""
+    text = b"\n".join(text for _, text in _texts(data))
+    if is_json(text):
+        return json.dumps(json_records(text)[line - 1], ensure_ascii=False)
+    return text.split(b"\n", line)[line - 1].decode()

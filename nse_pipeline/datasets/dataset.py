@@ -25,3 +25,7 @@ class Dataset:
     write: Writer
     imported_layouts: Sequence[Layout] = ()  # that only a user can bring
     extra: str = ""  # its name in the DATASETS setting, if a sync can do without it
+    # For a zip of many files: the name of each that is read, and of one that only this zip has.
+    # `read` is called for each in turn, and their lines are numbered as if they were one file.
+    members: Sequence[str] = ()
+    mark: str = ""

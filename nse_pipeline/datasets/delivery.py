@@ -8,17 +8,7 @@ from nse_pipeline.domain.requests import EachSession
 from nse_pipeline.formats.bars import read_bars
 from nse_pipeline.formats.layouts import bar_layout
 
-FULL = bar_layout(
-    "full",
-    "market",
-    "symbol,series,date1,open price,high price,low price,close price",
-    last="last price",
-    prev_close="prev close",
-    vwap="avg price",
-    volume="ttl trd qnty",
-    trades="no of trades",
-    delivery_quantity="deliv qty",
-)
+FULL = bar_layout("full", "market", date="date1", ignored="turnover lacs|deliv per")
 
 DELIVERY = Dataset(
     kind="delivery",

@@ -8,18 +8,10 @@ from nse_pipeline.domain.requests import ByShare, Request
 from nse_pipeline.formats.bars import read_bars
 from nse_pipeline.formats.layouts import bar_layout
 
-_ONE_SHARE = "series,date,open|open price,high|high price,low|low price,close|close price"
-_ONE_SHARE_OPTIONAL = {
-    "last": "last price|last|ltp",
-    "prev_close": "prev close|prev. close|previous close",
-    "vwap": "average price|vwap",
-    "volume": "total traded quantity|volume",
-    "turnover": "turnover ₹|turnover|turnover (₹)|turnover (in rs)|turnover (rs)|value",
-    "trades": "no. of trades|no of trades",
-    "delivery_quantity": "deliverable qty|deliverable quantity",
-}
-SECURITY_WISE = bar_layout("history", "share", f"symbol,{_ONE_SHARE}", **_ONE_SHARE_OPTIONAL)
-QUOTE = bar_layout("quote", "unnamed", f",{_ONE_SHARE}", **_ONE_SHARE_OPTIONAL)
+SECURITY_WISE = bar_layout(
+    "history", "share", date="date", ignored="turnover in lacs|% dly qt to traded qty"
+)
+QUOTE = bar_layout("quote", "unnamed", date="date", ignored="52w h|52w l|52 week high|52 week low")
 
 
 def _path(request: Request) -> str:

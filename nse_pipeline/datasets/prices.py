@@ -15,25 +15,13 @@ _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"  # strftime's follow
 UDIFF = bar_layout(
     "udiff",
     "market",
-    "tckrsymb,sctysrs,traddt,opnpric,hghpric,lwpric,clspric",
-    last="lastpric",
-    prev_close="prvsclsgpric",
-    volume="ttltradgvol",
-    turnover="ttltrfval",
-    trades="ttlnboftxsexctd",
+    date="traddt",
+    ignored="bizdt|sgmt|src|fininstrmtp|fininstrmid|xprydt|fininstrmactlxprydt|strkpric|optntp|"
+    "fininstrmnm|undrlygpric|sttlmpric|opnintrst|chnginopnintrst|ssnid|newbrdlotqty|rmks|"
+    "rsvd1|rsvd2|rsvd3|rsvd4|rsvd01|rsvd02|rsvd03|rsvd04",
     isin="isin",
 )
-LEGACY = bar_layout(
-    "legacy",
-    "market",
-    "symbol,series,timestamp,open,high,low,close",
-    last="last",
-    prev_close="prevclose",
-    volume="tottrdqty",
-    turnover="tottrdval",
-    trades="totaltrades",
-    isin="isin",
-)
+LEGACY = bar_layout("legacy", "market", date="timestamp", ignored="", isin="isin")
 
 
 def _path(request: Request) -> str:

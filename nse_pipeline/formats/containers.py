@@ -38,6 +38,19 @@ def bundled_files(data: bytes) -> list[tuple[str, Callable[[], bytes]]] | None:
     return [(member.filename, partial(_read, bundle, member)) for member in members] or None
 
 
+def members_named(data: bytes, pattern: str) -> list[tuple[str, Callable[[], bytes]]]:
+    """The files of a zip that have such a name, in any case and any folder."""
+    if not data.startswith(_ZIP):
+        return []
+    bundle, members = _open(data)
+    names = [(member.filename.rpartition("/")[2], member) for member in members]
+    return [
+        (name, partial(_read, bundle, member))
+        for name, member in names
+        if re.fullmatch(pattern, name, re.IGNORECASE)
+    ]
+
+
 def text_of(data: bytes) -> bytes:
     """The file as UTF-8 with LF line ends and no BOM."""
     limits.require(len(data), limits.FILE_BYTES, "bytes")

@@ -3,8 +3,9 @@
 import csv
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from nse_pipeline.domain.records import Rejection
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits
 from nse_pipeline.formats.cells import is_blank, trimmed
-from nse_pipeline.formats.layouts import Layout
+from nse_pipeline.formats.layouts import Layout, plain
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50
@@ -30,6 +31,8 @@ class Table:
     malformed: list[Rejection]
     separator: str = ","
     cut_off: bool = False
+    header: Sequence[str] = ()  # as it is written
+    name: str = ""  # of the file, or of the member of a zip
 
 
 def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
@@ -43,7 +46,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
             "a file is not published or an address is blocked. Try later, or download the file "
             "in a browser and use `nse-pipeline import`.",
         )
-    if start.startswith((b"{", b"[")):
+    if is_json(text):
         return _read_json(text, layouts)
 
     breaks = np.frombuffer(text, np.uint8) == ord("\n")
@@ -60,6 +63,10 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
 
     top = [line(number) for number in range(1, min(count, TITLE_LINES) + 1)]
     layout, separator, header, skipped = _find_header(top, layouts)
+    if layout.rows:
+        filled_lines = ((n, line(n)) for n in range(1, count + 1) if not _is_blank(line(n)))
+        limits.require(count, limits.LIST_ROWS, "rows in a list")
+        return _table_of(layout, layout.rows([(n, _split(t, separator)) for n, t in filled_lines]))
     fields = layout.fields_of(header)
     # Some files end only the header, or only the rows, with a separator.
     first = next((_split(row, separator) for row in top[skipped:] if not _is_blank(row)), header)
@@ -74,7 +81,16 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
             "MALFORMED_CSV", "A quotation mark is never closed. The file is cut off or damaged."
         )
     lines = np.delete(np.arange(rows + len(bad)), [number - 1 for number in bad]) + skipped + 1
-    filled = np.zeros(rows, bool)
+    if layout.mend and bad:
+        mended = {number: layout.mend(_split(row, separator)) for number, row in bad.items()}
+        mended = {number: row for number, row in mended.items() if len(row) == len(fields)}
+        bad = {number: row for number, row in bad.items() if number not in mended}
+        lines = np.append(lines, np.array(list(mended), np.int64) + skipped)
+        for field, column in cells.items():
+            more = pa.array([row[fields.index(field)] for row in mended.values()], pa.string())
+            cells[field] = pa.concat_arrays([column, more]).take(np.argsort(lines))
+        lines.sort()
+    filled = np.zeros(len(lines), bool)
     for column in cells.values():
         filled |= filled.all() or ~is_blank(column)
     if not filled.all():
@@ -90,7 +106,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
         # A cut inside the last field leaves the count of fields whole.
         whole = [_LAST_FIELD.search(line(number)) for number in (count - 1, count)]
         cut_off |= bool(whole[0] and not whole[1])
-    return Table(layout, cells, lines, malformed, separator, cut_off)
+    return Table(layout, cells, lines, malformed, separator, cut_off, header)
 
 
 def _read_rows(
@@ -128,7 +144,7 @@ def _read_rows(
 
 def _split(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [" ".join(cell.replace("_", " ").casefold().split()) for cell in cells]
+    return [cell.strip() for cell in cells]
 
 
 def _is_blank(line: str) -> bool:
@@ -143,18 +159,23 @@ def _find_header(top: list[str], layouts: Sequence[Layout]) -> tuple[Layout, str
         separator = max(SEPARATORS, key=line.count)
         header = _split(line, separator)
         limits.require(len(header), limits.COLUMNS, "columns")
-        if "traded as" in header:
+        names = list(map(plain, header))
+        if "tradedas" in names:
             raise ContentError(
                 "UNKNOWN_FORMAT", "It is an export, not one of NSE's files. Import the archive."
             )
         for layout in layouts:
+            if layout.signature:
+                if re.match(layout.signature, ",".join(header), re.IGNORECASE):
+                    return layout, separator, header, number
+                continue
             lacking = layout.lacks(header)
             if not lacking:
                 _refuse_duplicates(header, layout)
                 return layout, separator, header, number + 1
             if len(lacking) < min(len(layout.required) / 2, len(nearest) or 9):
                 nearest = lacking
-        named = "\n".join(header).rstrip("\n")
+        named = "\n".join(" ".join(n.replace("_", " ").casefold().split()) for n in header).rstrip()
         for layout in layouts:
             if layout.first_row and not foreign and re.fullmatch(layout.first_row, named):
                 return layout, separator, list(layout.implied_header), number
@@ -175,38 +196,60 @@ def _find_header(top: list[str], layouts: Sequence[Layout]) -> tuple[Layout, str
 
 
 def _refuse_duplicates(header: list[str], layout: Layout) -> None:
-    names = [field or name for field, name in zip(layout.fields_of(header), header, strict=True)]
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    names = [field for field in layout.fields_of(header) if field]
+    if twice := [name for name in names if names.count(name) > 1]:
         raise ContentError(
             "MISSING_OR_DUPLICATE_HEADERS",
             f"Its header has two columns for '{twice[0]}'. Remove one, or download it again.",
         )
 
 
+def _table_of(layout: Layout, rows: Iterable[tuple[int, Mapping[str, str]]]) -> Table:
+    numbered = dict(rows)
+    cells = {
+        field: pa.array([row.get(field, "") for row in numbered.values()], pa.string())
+        for field in (*layout.required, *layout.optional)
+    }
+    return Table(layout, cells, np.array(list(numbered), np.int64), [])
+
+
+def is_json(text: bytes) -> bool:
+    return text[:1000].lstrip().startswith((b"{", b"["))
+
+
+def json_records(text: bytes) -> Any:
+    """A bare list, the site's `{"data": [...]}`, or the index provider's `{"d": "[...]"}`."""
+    records = json.loads(text, parse_float=str, parse_int=str)
+    if isinstance(records, dict):
+        records = records["data"] if "data" in records else records["d"]
+    return (
+        json.loads(records, parse_float=str, parse_int=str) if isinstance(records, str) else records
+    )
+
+
 def _read_json(text: bytes, layouts: Sequence[Layout]) -> Table:
-    """Corporate actions come as JSON. So does an empty history."""
+    """A record's place in the list stands for its line. An empty history comes as JSON too."""
     limits.require(text.count(b",") // 20, limits.LINES // 10, "records")
     try:
-        rows = json.loads(text, parse_float=str, parse_int=str)
-        rows = rows["data"] if isinstance(rows, dict) else rows
-        layout = next((one for one in layouts if one.as_json), layouts[0])
-        if not isinstance(rows, list) or (rows and not layout.as_json):
+        records = json_records(text)
+        fitting = [one for one in layouts if one.as_json and not any(map(one.lacks, records[:1]))]
+        layout = (fitting or layouts)[0]
+        if not isinstance(records, list) or (records and not fitting):
             raise ValueError
-        cells: dict[str, list[str]] = {name: [] for name in (*layout.required, *layout.optional)}
-        for row in rows:
-            found = dict(
-                zip(layout.fields_of([key.lower() for key in row]), row.values(), strict=True)
-            )
-            if not found.keys() >= layout.required.keys():
+        rows = []
+        for record in records:
+            found = zip(layout.fields_of(record), record.values(), strict=True)
+            row = {
+                field: (value or "").replace("\0", "").strip() for field, value in found if field
+            }
+            if not row.keys() >= layout.required.keys():
                 raise ValueError
-            for field, column in cells.items():
-                column.append((found.get(field) or "").replace("\0", "").strip())
-                limits.require(len(column[-1]), limits.LINE_BYTES, "bytes in a line")
-        columns = {field: pa.array(column, pa.string()) for field, column in cells.items()}
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            limits.require(max(map(len, row.values())), limits.LINE_BYTES, "bytes in a line")
+            rows.append(row)
+        return _table_of(layout, enumerate(rows, 1))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ContentError(
             "NON_CSV_RESPONSE",
-            "It is JSON, but no list of NSE's corporate actions, and not the CSV of bars. "
-            "Fetch or download it again.",
-        ) from None
-    return Table(layout, columns, np.arange(len(rows)) + 1, [])
+            "It is JSON, but no list of corporate actions or of an index's levels, and not the "
+            "CSV of bars. Fetch or download it again.",
+        ) from error

@@ -3,13 +3,13 @@
 import io
 import json
 from contextlib import suppress
-from typing import get_args
 from zipfile import ZipFile
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nse_pipeline.datasets.catalog import DATASETS
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats.containers import bundled_files
 from nse_pipeline.standin import Action, Market, Rename, bar, writers
@@ -68,7 +68,7 @@ def assert_handled(data, kind="file"):
 
 
 @settings(max_examples=100)
-@given(st.binary() | st.text().map(str.encode), st.sampled_from(get_args(str)))
+@given(st.binary() | st.text().map(str.encode), st.sampled_from([*DATASETS, "file"]))
 def test_any_bytes(data, kind):
     assert_handled(data, kind)
 

@@ -168,7 +168,7 @@ def test_a_number_cut_short_by_a_spreadsheet_is_left_empty(write, expected, shor
 
 
 def test_a_column_twice_refuses_the_file(write):
-    parsed = read(text([row[1], *row] for row in grid(write([SOUND]))))
+    parsed = read(text([*row, *row] for row in grid(write([SOUND]))))
     assert parsed.load.failure_reason == "MISSING_OR_DUPLICATE_HEADERS"
 
 
