@@ -1,9 +1,11 @@
 """One share's history: the security-wise download, and the quote page's."""
 
-from urllib.parse import quote, urlencode
+import re
+from urllib.parse import quote, unquote, urlencode
 
 from nse_pipeline.datasets.bars import write_bars
 from nse_pipeline.datasets.dataset import Dataset
+from nse_pipeline.domain.bars import EQUITY_SERIES
 from nse_pipeline.domain.requests import ByShare, Request
 from nse_pipeline.formats.bars import read_bars
 from nse_pipeline.formats.layouts import bar_layout
@@ -12,6 +14,21 @@ SECURITY_WISE = bar_layout(
     "history", "share", date="date", ignored="turnover in lacs|% dly qt to traded qty"
 )
 QUOTE = bar_layout("quote", "unnamed", date="date", ignored="52w h|52w l|52 week high|52 week low")
+
+_SYMBOL = r"([A-Z\d&]+(?:-[A-Z\d&]+)??)"
+_DAY = r"\d\d-\d\d-\d{4}"
+# The series can be blank, or left out. No symbol ends in a dash and two characters but -RE.
+_NAMES = (
+    rf"QUOTE-EQUITY-{_SYMBOL}(?:-(?:(?!RE)[A-Z\d]{{2}}|ALL|UNDEFINED|NULL|))?-{_DAY}-(?:TO-)?{_DAY}",
+    rf"{_DAY}-TO-{_DAY}-?{_SYMBOL}-?(?:{'|'.join(EQUITY_SERIES)}|ALL)-?N\b",
+)
+
+
+def symbol_in_name(file_name: str) -> str | None:
+    """The symbol in NSE's name for a download, or None if the name is not understood."""
+    name = unquote(file_name).upper().replace("&AMP;", "&")
+    found = (re.search(pattern, name, re.ASCII) for pattern in _NAMES)
+    return next((match[1] for match in found if match), None)
 
 
 def _path(request: Request) -> str:
