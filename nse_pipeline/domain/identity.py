@@ -11,7 +11,7 @@ from uuid import UUID
 from nse_pipeline.domain.days import LATEST
 from nse_pipeline.errors import InstrumentError
 
-Kind = Literal["share", "SME", "ETF"]
+Kind = Literal["share", "SME", "ETF", "REIT", "InvIT"]
 
 
 class Sighting(NamedTuple):
@@ -40,6 +40,14 @@ class Listing(NamedTuple):
     listed_on: date | None
 
 
+class Naming(NamedTuple):
+    """A file of that day gave this name to whoever held the symbol."""
+
+    symbol: str
+    name: str
+    date: date
+
+
 class Member(NamedTuple):
     """A share in an index."""
 
@@ -61,6 +69,25 @@ class SymbolSpan(NamedTuple):
     until: date  # exclusive
 
 
+class Join(NamedTuple):
+    """A share came back under a new symbol. That proves the company, and not the return."""
+
+    old: str
+    new: str
+    date: date  # the first bar under the new symbol
+    evidence: str
+
+
+class Doubt(NamedTuple):
+    """Two histories that are kept apart, though something ties them."""
+
+    kind: Literal["suggested", "successor", "refused"]
+    old: str
+    new: str
+    date: date
+    message: str  # the evidence, and what the user can do
+
+
 @dataclass(eq=False)
 class Instrument:
     symbol: str  # the present one, with ~DATE added if it has since gone to another company
@@ -71,6 +98,8 @@ class Instrument:
     kind: Kind = "share"
     ids: list[GlobalId] = field(default_factory=list)
     traded: tuple[date, date] | None = None  # its first and last bar, as far as sightings show
+    joins: list[Join] = field(default_factory=list)  # oldest first
+    successor: str | None = None  # the same issuer's next share, which has a history of its own
 
     @property
     def symbols(self) -> set[str]:
@@ -94,6 +123,7 @@ class Directory:
 
     def __init__(self, instruments: list[Instrument]) -> None:
         self.instruments = sorted(instruments, key=lambda instrument: instrument.symbol)
+        self.doubts: list[Doubt] = []
         self._names: dict[str, Instrument] = {}
         self._holders: dict[str, list[tuple[date, Instrument]]] = defaultdict(list)
         for instrument in self.instruments:
