@@ -103,7 +103,9 @@ def _add(
 def _add_sightings(connection: Connection, batch: Sequence[Parsed]) -> set[str]:
     """Gives the symbols whose holders may have changed."""
     seen = [
-        parsed.sightings.append_column("load_id", [np.full(len(parsed.bars), parsed.load.id)])
+        parsed.sightings.select(range(7)).append_column(
+            "load_id", [np.full(len(parsed.bars), parsed.load.id)]
+        )
         for parsed in batch
         if parsed.sightings
     ]
