@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 @serving.port
 def demo(with_ui: bool, port: int) -> None:
     """Show the whole product on an invented market. Touches neither NSE nor your data."""
-    from nse_pipeline.orchestration.environment import dagster_environment
-    from nse_pipeline.orchestration.server import require_free_port
+    from nse_pipeline.orchestration.runtime.environment import dagster_environment
+    from nse_pipeline.orchestration.runtime.server import require_free_port
     from nse_pipeline.settings import Settings
     from nse_pipeline.standin import StandIn, demo_market
 
@@ -51,7 +51,7 @@ def demo(with_ui: bool, port: int) -> None:
 
 
 def _one_share(settings: "Settings", last: date) -> None:
-    from nse_pipeline.orchestration.local_run import run_main_job
+    from nse_pipeline.orchestration.runtime.local_run import run_main_job
     from nse_pipeline.standin.demo import BAD_BAR, SERIES_MOVE, demo_days
 
     on = demo_days(last)

@@ -25,7 +25,7 @@ def ui(port: int) -> None:
 
 
 def serve_ui(settings: "Settings", port: int) -> None:
-    from nse_pipeline.orchestration.server import serve
+    from nse_pipeline.orchestration.runtime.server import serve
 
     def announce(url: str) -> None:
         say(f"The UI is at {url} (Ctrl-C stops it).")
@@ -48,7 +48,7 @@ def worker() -> int:
             "INVALID_SETTING", "A worker needs NSE_PIPELINE_BROKER_URL, the team's Redis."
         )
     with open_instance(settings):
-        from nse_pipeline.orchestration.worker import work
+        from nse_pipeline.orchestration.runtime.worker import work
 
         say("The worker is starting. Ctrl-C stops it after the step at hand.", err=True)
         return work(settings)

@@ -9,7 +9,7 @@ from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 
 from nse_pipeline.errors import StorageError
-from nse_pipeline.orchestration.environment import STORAGE_VARIABLE, dagster_environment
+from nse_pipeline.orchestration.runtime.environment import STORAGE_VARIABLE, dagster_environment
 from nse_pipeline.settings import Settings
 
 _HEADING = "# nse-pipeline writes this file again at each start.\n"

@@ -5,7 +5,7 @@ from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 import nse_pipeline as nse
 from nse_pipeline.domain.days import DAY, now
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration.partitions import RANGE_TAGS
+from nse_pipeline.orchestration.defs.partitions import RANGE_TAGS
 from nse_pipeline.standin import HISTORY, writers
 from nse_pipeline.store import reminders
 from nse_pipeline_tests.orchestration.runs import (
@@ -142,7 +142,7 @@ def test_the_watchlist_is_synced_once_a_turn_and_when_it_changes(
     standin, instance, monkeypatch, webhook
 ):
     moment = now()
-    monkeypatch.setattr("nse_pipeline.orchestration.automation.now", lambda: moment)
+    monkeypatch.setattr("nse_pipeline.orchestration.defs.automation.now", lambda: moment)
     sensor = Sensor(instance, "watchlist_sensor")
     assert "NSE_PIPELINE_WATCHLIST" in sensor.tick()
     for names, bars in (("FAKE0001", 41), ("FAKE0001, fake0002", 82), ("fake0002", 82)):

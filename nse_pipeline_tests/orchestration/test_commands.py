@@ -10,7 +10,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.cli.main import run
-from nse_pipeline.orchestration.environment import dagster_environment
+from nse_pipeline.orchestration.runtime.environment import dagster_environment
 from nse_pipeline.settings import Settings
 from nse_pipeline_tests.orchestration.processes import COMMAND
 

@@ -4,7 +4,7 @@ import dagster as dg
 
 import nse_pipeline as nse
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration.mirror import Mirror
+from nse_pipeline.orchestration.defs.mirror import Mirror
 from nse_pipeline.standin import Market, bar, invent_market, writers
 from nse_pipeline_tests.orchestration.runs import (
     ago,
@@ -50,7 +50,7 @@ def test_a_second_fetch_replaces_the_first_ones_check_results(standin, instance)
 
 
 def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance, monkeypatch):
-    monkeypatch.setattr("nse_pipeline.orchestration.mirror._DAYS_AT_ONCE", 2)
+    monkeypatch.setattr("nse_pipeline.orchestration.defs.mirror._DAYS_AT_ONCE", 2)
     standin.market = invent_market("2025-03-06", "2025-03-12", shares=3)
     standin.withhold(date(2025, 3, 11))
     nse.sync(start="2025-03-06", end="2025-03-12")

@@ -9,7 +9,7 @@ from threading import Thread
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_task
 
-from nse_pipeline.orchestration.broker import CELERY_OPTIONS, Broker
+from nse_pipeline.orchestration.runtime.broker import CELERY_OPTIONS, Broker
 from nse_pipeline.settings import Settings
 
 

@@ -11,15 +11,15 @@ from nse_pipeline.domain.identity import Directory
 from nse_pipeline.domain.records import Load
 from nse_pipeline.ingest.home import Home
 from nse_pipeline.loading.parse import parse
-from nse_pipeline.orchestration import checks, metadata
+from nse_pipeline.orchestration.defs import checks, metadata
+from nse_pipeline.orchestration.defs.instrument import review
+from nse_pipeline.orchestration.defs.market_days import check_days, days_of, describe_days
+from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS, RANGE_TAGS
 from nse_pipeline.orchestration.instance import (
     expect_many_events,
     forget_runless_checks,
     started_runs,
 )
-from nse_pipeline.orchestration.instrument import review
-from nse_pipeline.orchestration.market_days import check_days, days_of, describe_days
-from nse_pipeline.orchestration.partitions import INSTRUMENTS, RANGE_TAGS
 from nse_pipeline.store import calendar, ledger
 
 # A large import is shown a slice at a time, newest first, so that a later fetch does not wait.

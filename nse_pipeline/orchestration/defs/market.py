@@ -10,11 +10,11 @@ from nse_pipeline.domain.days import describe_span
 from nse_pipeline.ingest.market import capture_market_days, load_market_days
 from nse_pipeline.loading.summary import Failure
 from nse_pipeline.loading.upsert import unloaded
-from nse_pipeline.orchestration import checks, metadata
+from nse_pipeline.orchestration.defs import checks, metadata
+from nse_pipeline.orchestration.defs.market_days import check_days, describe_days
+from nse_pipeline.orchestration.defs.partitions import by_day, in_ranges
+from nse_pipeline.orchestration.defs.steps import working
 from nse_pipeline.orchestration.instance import expect_many_events
-from nse_pipeline.orchestration.market_days import check_days, describe_days
-from nse_pipeline.orchestration.partitions import by_day, in_ranges
-from nse_pipeline.orchestration.steps import working
 from nse_pipeline.sources.webhook import notify
 
 

@@ -10,10 +10,10 @@ from nse_pipeline.domain.planning import windows_over
 from nse_pipeline.errors import TransportError
 from nse_pipeline.ingest.blocks import pause_reason
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration import jobs
+from nse_pipeline.orchestration.defs import jobs
+from nse_pipeline.orchestration.defs.partitions import DAYS_IN_A_RUN, RANGE_TAGS
+from nse_pipeline.orchestration.defs.publication import newly_published, wanted_days
 from nse_pipeline.orchestration.instance import unfinished_runs
-from nse_pipeline.orchestration.partitions import DAYS_IN_A_RUN, RANGE_TAGS
-from nse_pipeline.orchestration.publication import newly_published, wanted_days
 from nse_pipeline.sources.webhook import notify
 from nse_pipeline.store import ledger
 

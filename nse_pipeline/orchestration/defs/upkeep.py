@@ -13,10 +13,10 @@ from nse_pipeline.ingest.market import market_plan, sync_market_days
 from nse_pipeline.ingest.sync import sync
 from nse_pipeline.loading.summary import Failure, Summary
 from nse_pipeline.loading.upsert import Loader
-from nse_pipeline.orchestration import checks, metadata
-from nse_pipeline.orchestration.partitions import INSTRUMENTS
-from nse_pipeline.orchestration.report import report_after
-from nse_pipeline.orchestration.steps import working
+from nse_pipeline.orchestration.defs import checks, metadata
+from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS
+from nse_pipeline.orchestration.defs.report import report_after
+from nse_pipeline.orchestration.defs.steps import working
 from nse_pipeline.quality.checks import check
 from nse_pipeline.sources.webhook import notify
 

@@ -8,7 +8,7 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 )
 
 from nse_pipeline.domain.findings import CHECKS, Finding
-from nse_pipeline.orchestration.metadata import findings_table
+from nse_pipeline.orchestration.defs.metadata import findings_table
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources.webhook import notify
 

@@ -2,8 +2,8 @@
 
 import dagster as dg
 
-from nse_pipeline.orchestration import automation, instrument, jobs, market, report, upkeep
-from nse_pipeline.orchestration.references import References
+from nse_pipeline.orchestration.defs import automation, instrument, jobs, market, report, upkeep
+from nse_pipeline.orchestration.defs.references import References
 from nse_pipeline.settings import Settings
 
 
@@ -11,7 +11,7 @@ def definitions() -> dg.Definitions:
     settings = Settings()
     executor = dg.in_process_executor  # a process for each step would take longer than the steps
     if settings.broker_url:
-        from nse_pipeline.orchestration.celery_executor import on_workers as executor
+        from nse_pipeline.orchestration.runtime.celery_executor import on_workers as executor
 
     return dg.Definitions(
         assets=dg.load_assets_from_modules([instrument, market, report, upkeep]),

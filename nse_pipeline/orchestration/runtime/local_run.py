@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from nse_pipeline.errors import NsePipelineError
+from nse_pipeline.orchestration.defs.location import definitions
+from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS
 from nse_pipeline.orchestration.instance import open_instance
-from nse_pipeline.orchestration.location import definitions
-from nse_pipeline.orchestration.partitions import INSTRUMENTS
 from nse_pipeline.settings import Settings
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

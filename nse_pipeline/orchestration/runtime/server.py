@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.ingest.home import Home
+from nse_pipeline.orchestration.defs.mirror import Mirror
 from nse_pipeline.orchestration.instance import open_instance, started_runs
-from nse_pipeline.orchestration.mirror import Mirror
 from nse_pipeline.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from dagster_celery.core_execution_loop import core_celery_execution_loop
 from dagster_celery.executor import CeleryExecutor, _submit_task
 
 from nse_pipeline.errors import NsePipelineError
-from nse_pipeline.orchestration.broker import CELERY_OPTIONS, Broker
-from nse_pipeline.orchestration.steps import Failed
+from nse_pipeline.orchestration.defs.steps import Failed
+from nse_pipeline.orchestration.runtime.broker import CELERY_OPTIONS, Broker
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources.webhook import notify
 

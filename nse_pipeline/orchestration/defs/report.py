@@ -4,8 +4,8 @@ import dagster as dg
 
 from nse_pipeline.domain.days import DAY, today
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration import metadata
-from nse_pipeline.orchestration.steps import working
+from nse_pipeline.orchestration.defs import metadata
+from nse_pipeline.orchestration.defs.steps import working
 from nse_pipeline.quality.checks import check
 from nse_pipeline.quality.report import write_report
 from nse_pipeline.store import ledger

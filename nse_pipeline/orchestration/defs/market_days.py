@@ -8,7 +8,7 @@ from nse_pipeline.domain.days import days_in, is_weekday
 from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.records import NO_SUCH_FILE, Load
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration import metadata
+from nse_pipeline.orchestration.defs import metadata
 from nse_pipeline.quality.checks import check
 from nse_pipeline.store import calendar, ledger
 

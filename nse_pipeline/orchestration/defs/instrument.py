@@ -18,10 +18,10 @@ from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.resolve import resolve
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.upsert import upsert
-from nse_pipeline.orchestration import checks, metadata
-from nse_pipeline.orchestration.captures import latest_history
-from nse_pipeline.orchestration.partitions import by_instrument
-from nse_pipeline.orchestration.steps import Failed, working
+from nse_pipeline.orchestration.defs import checks, metadata
+from nse_pipeline.orchestration.defs.captures import latest_history
+from nse_pipeline.orchestration.defs.partitions import by_instrument
+from nse_pipeline.orchestration.defs.steps import Failed, working
 from nse_pipeline.quality.checks import check
 from nse_pipeline.settings import Settings
 
