@@ -26,9 +26,9 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# make bench FILES=folder/of/udiff/zips
+# make bench FILES=folder/of/udiff/zips HISTORY=home/with/the/whole/history
 bench: .venv/tools
-	$(BIN)/python benchmarks/run.py $(FILES)
+	$(BIN)/python benchmarks/run.py $(if $(FILES),--files "$(FILES)") $(if $(HISTORY),--history "$(HISTORY)")
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

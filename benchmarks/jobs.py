@@ -1,0 +1,94 @@
+"""The work that is timed. Each job runs in a process of its own, after its imports.
+
+python benchmarks/jobs.py < '["job", argument, ...]'
+"""
+
+import json
+import sqlite3
+import sys
+import warnings
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+
+import duckdb
+import pandas as pd
+
+import nse_pipeline as nse
+
+UDIFF_COLUMNS = (
+    "TradDt ISIN TckrSymb SctySrs OpnPric HghPric LwPric ClsPric LastPric PrvsClsgPric "
+    "TtlTradgVol TtlTrfVal TtlNbOfTxsExctd"
+)
+
+
+def pandas_import(database: str, files: list[str]) -> None:
+    frame = pd.concat(pd.read_csv(file, usecols=UDIFF_COLUMNS.split()) for file in files)
+    with sqlite3.connect(database) as connection:
+        frame.to_sql("bars", connection, index=False)
+        connection.execute("CREATE UNIQUE INDEX key ON bars (TckrSymb, SctySrs, TradDt)")
+
+
+def pandas_shares(database: str, symbols: list[str]) -> pd.DataFrame:
+    query = (
+        "SELECT TradDt, TckrSymb, ClsPric FROM bars "
+        f"WHERE SctySrs = 'EQ' AND TckrSymb IN ({','.join('?' * len(symbols))})"
+    )
+    frame = pd.read_sql(query, sqlite3.connect(database), params=symbols)
+    return frame.pivot(index="TradDt", columns="TckrSymb", values="ClsPric")
+
+
+def pandas_closes(database: str) -> pd.DataFrame:
+    frame = pd.read_sql("SELECT date, symbol, close FROM closes", sqlite3.connect(database))
+    return frame.pivot(index="date", columns="symbol", values="close")
+
+
+def duckdb_closes(file: str) -> pd.DataFrame:
+    frame = duckdb.execute("SELECT date, symbol, close FROM read_parquet(?)", [file]).df()
+    return frame.pivot(index="date", columns="symbol", values="close")
+
+
+def view_day(home: str, day: str) -> pd.DataFrame:
+    connection = sqlite3.connect(Path(home, "nse.sqlite"))
+    return pd.read_sql("SELECT * FROM daily_bars WHERE date = ?", connection, params=[day])
+
+
+def import_files(home: str, files: list[str], database_url: str | None = None) -> None:
+    result = nse.import_files(files, settings=nse.Settings(home=home, database_url=database_url))
+    if result.failures:
+        raise SystemExit(f"The import did not succeed: {result.failures}")
+
+
+def call(home: str, function: str, options: dict) -> object:
+    return getattr(nse, function)(**options, settings=nse.Settings(home=home))
+
+
+def save_closes(home: str, start: str, database: str, file: str) -> None:
+    """The same closes as three columns, for pandas and for DuckDB to read."""
+    frame = call(home, "read_bars", {"start": start, "columns": ["date", "symbol", "close"]})
+    frame.to_parquet(file)
+    with sqlite3.connect(database) as connection:
+        frame.astype({"date": str}).to_sql("closes", connection, index=False)
+
+
+def peak_megabytes() -> float | None:
+    status = Path("/proc/self/status")  # only Linux says how much memory was used at most
+    lines = status.read_text(encoding="utf-8").splitlines() if status.exists() else []
+    return next((int(line.split()[1]) * 1024 / 1e6 for line in lines if "VmHWM" in line), None)
+
+
+def main(job: str, *arguments: object) -> None:
+    warnings.simplefilter("ignore")
+    for module in ("alembic.command", "psycopg"):
+        import_module(module)
+    for name in ("import_files", "read_bars", "check"):
+        getattr(nse, name)
+    began = perf_counter()
+    result = globals()[job](*arguments)
+    seconds, peak = perf_counter() - began, peak_megabytes()
+    frame = result.memory_usage(deep=True).sum() / 1e6 if isinstance(result, pd.DataFrame) else 0
+    print(json.dumps([seconds, peak, frame]))
+
+
+if __name__ == "__main__":
+    main(*json.load(sys.stdin))
