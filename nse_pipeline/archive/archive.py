@@ -121,11 +121,11 @@ class Archive:
             raise self._damaged(f"{key} {'is missing' if data is None else 'has changed'}")
         try:
             return adapter.validate_json(record)
-        except ValidationError:
+        except ValidationError as error:
             raise StorageError(
                 message=f"In the archive at {self.location}, {key} was written by a newer "
                 "release. Upgrade nse-pipeline."
-            ) from None
+            ) from error
 
     def _damaged(self, fault: str) -> StorageError:
         return StorageError(

@@ -95,7 +95,7 @@ def _reaching(location: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except errors as error:
-        # S3's own reply can echo the request's credentials.
+        # S3's own reply can echo the request's credentials, so it is cut, and not chained.
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].partition("<")[0]
         raise StorageError(
             message=f"The archive at {location} cannot be used: {cause[:300]}. Nothing stored was "

@@ -1,5 +1,6 @@
 """What arrived, what it held, and what became of it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
@@ -58,8 +59,28 @@ class Capture:
         return self.kind == IMPORTED
 
 
+@dataclass(kw_only=True)
+class Counts:
+    """What became of some rows. Parsed = accepted + set aside + rejected."""
+
+    rows_parsed: int = 0
+    rows_accepted: int = 0
+    rows_set_aside: int = 0
+    rows_rejected: int = 0
+    inserted: int = 0
+    revised: int = 0
+    unchanged: int = 0
+    rejection_reasons: dict[str, int] = field(default_factory=dict)
+
+    def add(self, other: "Counts") -> None:
+        for name in vars(Counts()):
+            own, more = getattr(self, name), getattr(other, name)
+            total = dict(Counter(own) + Counter(more)) if isinstance(own, dict) else own + more
+            setattr(self, name, total)
+
+
 @dataclass
-class Load:
+class Load(Counts):
     """The outcome of one attempt to store a capture."""
 
     capture: Capture
@@ -68,14 +89,6 @@ class Load:
     message: str = ""
     # The instrument's symbols as known then, so that a replay accepts the same rows.
     symbols: list[SymbolSpan] = field(default_factory=list)
-    rows_parsed: int = 0
-    rows_accepted: int = 0
-    rows_set_aside: int = 0
-    rows_rejected: int = 0
-    rejection_reasons: dict[str, int] = field(default_factory=dict)
-    inserted: int = 0
-    revised: int = 0
-    unchanged: int = 0
     first_date: date | None = None
     last_date: date | None = None
     id: int = 0  # loads are numbered in the order in which they were stored

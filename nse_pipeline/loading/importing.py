@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nse_pipeline.archive.archive import Archive, archive_in
+from nse_pipeline.datasets.contents import files_in
 from nse_pipeline.domain.days import DateLike, as_range
 from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.records import NO_SUCH_FILE
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
-from nse_pipeline.formats.containers import bundled_files
+from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Failure, Progress, Summary, quiet
-from nse_pipeline.loading.upsert import Loader
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import ledger
 
-SUFFIXES = (".csv", ".zip", ".xlsx", ".xls", ".txt", ".tsv", ".json")  # looked at in a folder
+# Looked at in a folder.
+SUFFIXES = (".csv", ".zip", ".xlsx", ".xls", ".txt", ".tsv", ".json", ".dat")
 
 
 def import_files(
@@ -126,7 +127,7 @@ def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Su
         if not path.is_file():
             raise ContentError("UNREADABLE_FILE", "It is not a regular file. Check the path.")
         data = path.read_bytes()
-        files = bundled_files(data) or [("", lambda: data)]
+        files = files_in(data)
     for member, read in sorted(files, key=lambda file: _goes_last(file[0])):
         inside = _printable(member and f"/{member}")
         with _reported(f"{path}{inside}", summary):
@@ -166,7 +167,7 @@ def _as_bad_file() -> Iterator[None]:
     try:
         yield
     except StorageError as error:
-        raise ContentError(error.reason, error.message) from None
+        raise ContentError(error.reason, error.message) from error
 
 
 def _printable(name: str) -> str:

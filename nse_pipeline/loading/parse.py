@@ -1,42 +1,28 @@
 """Parse: from an archived capture to exact values, with no network."""
 
-import re
 from collections.abc import Callable
 
 import pyarrow.compute as pc
 
 from nse_pipeline.datasets.contents import new_load, read_contents, refused
-from nse_pipeline.domain.actions import Action, ActionCoverage
+from nse_pipeline.datasets.history import symbol_in_name
 from nse_pipeline.domain.days import DAY, EARLIEST, LATEST
-from nse_pipeline.domain.identity import Directory, SymbolSpan, clean_name
+from nse_pipeline.domain.identity import Directory, SymbolSpan
 from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import ContentError
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.store import actions, bars, ledger
-
-_NAMED_FOR = re.compile(
-    r"Quote-Equity-(.+?)(?:-(?:EQ|BE|BZ|SM|ST|SZ|ALL))?-\d\d-\d\d-\d{4}"
-    r"|\d{4}-TO-\d\d-\d\d-\d{4}-?(.+?)-?(?:EQ|BE|BZ|SM|ST|SZ|ALL)-?N\b",
-    re.IGNORECASE,
-)
-_MANY_ACTIONS = 20
+from nse_pipeline.store import bars, ledger
 
 
-def parse(storage: Storage, capture: Capture, settle: Callable[[], None] = lambda: None) -> Parsed:
-    """`settle` is called before the database is consulted, to let earlier writes finish."""
-
-    def symbols() -> list[SymbolSpan]:
-        settle()
-        return _symbols(capture, storage.directory)
-
-    parsed = read_contents(capture, storage.archive.body(capture), symbols)
-    try:
-        if parsed.load.layout == "quote" and len(parsed.bars):
+def parse(storage: Storage, capture: Capture) -> Parsed:
+    """Reads a capture. Bad bytes raise nothing: the load then carries the reason."""
+    data = storage.archive.body(capture)
+    parsed = read_contents(capture, data, lambda: _symbols(capture, storage.directory))
+    if parsed.load.bars_of == "unnamed" and len(parsed.bars):
+        try:
             _refuse_another_share(storage, parsed)
-        if capture.kind == "actions" and not (parsed.of(Action) or parsed.load.failure_reason):
-            _refuse_sudden_silence(storage, parsed)
-    except ContentError as error:
-        return refused(new_load(capture, parsed.load.layout), error)
+        except ContentError as error:
+            return refused(new_load(capture, parsed.load.layout), error)
     return parsed
 
 
@@ -64,8 +50,7 @@ def outdated_quotes(storage: Storage) -> list[Capture]:
 def _symbols(
     capture: Capture, directory_about: Callable[[list[str]], Directory]
 ) -> list[SymbolSpan]:
-    named = _NAMED_FOR.search(capture.source) if capture.imported else None
-    symbol = capture.subject or (named and clean_name(named[1] or named[2]))
+    symbol = capture.subject or (symbol_in_name(capture.source) if capture.imported else None)
     if not symbol:
         raise ContentError(
             "NO_SYMBOL", "Neither its columns nor its name give a symbol. Pass --symbol."
@@ -99,14 +84,3 @@ def _refuse_another_share(storage: Storage, parsed: Parsed) -> None:
             f"{len(differing)} of {len(both)} days, so it is another share's file, or adjusted. "
             "Pass the right --symbol.",
         )
-
-
-def _refuse_sudden_silence(storage: Storage, parsed: Parsed) -> None:
-    """NSE answers a fault with an empty list too, and that must not retire a year of actions."""
-    for span in parsed.of(ActionCoverage):
-        with storage.database.read() as connection:
-            known = actions.standing(connection, span.start, span.end)
-        if sum(action.segment == span.segment for action in known) >= _MANY_ACTIONS:
-            raise ContentError(
-                "EMPTY_RESPONSE", "NSE listed no actions where many are known. Try again later."
-            )

@@ -12,9 +12,10 @@ from nse_pipeline.domain.days import now
 from nse_pipeline.domain.records import Load, Parsed
 from nse_pipeline.errors import ContentError, StorageError
 from nse_pipeline.loading.commit import write_batch
+from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
-from nse_pipeline.loading.upsert import Loader, pending, record_last_outcome
+from nse_pipeline.loading.upsert import pending, record_last_outcome
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, compare, ledger
 from nse_pipeline.store.database import Connection, Database, damaged, sqlite_database
@@ -202,4 +203,4 @@ def _scratch(folder: Path) -> Iterator[Database]:
         raise StorageError(
             message=f"{folder} cannot hold a second copy of the database: {error.strerror}. "
             "Free some space, or point NSE_PIPELINE_HOME at a writable folder."
-        ) from None
+        ) from error

@@ -1,12 +1,11 @@
 """What a job of many captures reports."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from nse_pipeline.domain.records import COUNTS, Load
+from nse_pipeline.domain.records import Counts, Load
 
 Progress = Callable[[int, int, str], None]  # steps done, steps in all, and the one at hand
 
@@ -23,19 +22,11 @@ class Failure:
 
 
 @dataclass
-class Summary:
+class Summary(Counts):
     """PARTIAL means that the job ran to its end, with rows rejected or some of it failed."""
 
     status: Literal["SUCCESS", "PARTIAL", "FAILED"] = "SUCCESS"
     files: int = 0
-    rows_parsed: int = 0
-    rows_accepted: int = 0
-    rows_set_aside: int = 0
-    rows_rejected: int = 0
-    inserted: int = 0
-    revised: int = 0
-    unchanged: int = 0
-    rejection_reasons: dict[str, int] = field(default_factory=dict)
     first_trading_date: date | None = None
     last_trading_date: date | None = None
     failures: list[Failure] = field(default_factory=list)
@@ -43,21 +34,17 @@ class Summary:
 
     def count(self, loads: Iterable[Load]) -> None:
         """Adds up the stored loads, and sets the status. The counts are of bars alone."""
-        stored = [load for load in loads if not load.failure_reason and load.layout != "probe"]
+        stored = [load for load in loads if load.dataset and not load.failure_reason]
         bars = [load for load in stored if load.bars_of]
         self.files = len(stored)
-        for name in COUNTS:
-            setattr(self, name, sum(getattr(load, name) for load in bars))
-        self.rejection_reasons = dict(sum((Counter(b.rejection_reasons) for b in bars), Counter()))
+        for load in bars:
+            self.add(load)
         self.first_trading_date = min((b.first_date for b in bars if b.first_date), default=None)
         self.last_trading_date = max((b.last_date for b in bars if b.last_date), default=None)
         for load in stored:
             source = load.capture.source
             if load.message:
                 self.notes.append(f"{source}: {load.message}")
-            if load.layout == "actions" and load.capture.imported and load.first_date:
-                days = f"{load.first_date} to {load.last_date}"
-                self.notes.append(f"{source}: {load.rows_accepted:,} actions, covering {days}.")
             if load.rows_rejected:
                 self.notes.append(
                     f"{source}: {load.rows_rejected} rejected. `nse-pipeline check` lists the rows."

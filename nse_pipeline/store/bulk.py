@@ -46,8 +46,8 @@ def fetch(connection: Connection, query: sa.Select[Any], shape: pa.Schema = BAR)
     try:
         arrays = [_split(text, field.type) for text, field in zip(row, schema, strict=True)]
         return pa.table(arrays, schema=schema)
-    except pa.ArrowInvalid:
-        raise damaged("a bar holds a value of the wrong type") from None
+    except pa.ArrowInvalid as error:
+        raise damaged("a bar holds a value of the wrong type") from error
 
 
 def _as_text(connection: Connection, column: Any) -> Any:

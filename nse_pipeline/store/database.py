@@ -134,7 +134,8 @@ class Database:
             cause = getattr(error, "orig", None) or error
             if isinstance(error, sa.exc.DBAPIError) and not isinstance(cause, driver_error):
                 raise  # from another database, open around this one
-            raise self._failure(cause) from None
+            # A server's error can quote the password.
+            raise self._failure(cause) from error if self.file else None
 
     @contextmanager
     def _exclusive(self, connection: Connection) -> Iterator[None]:
@@ -170,7 +171,7 @@ class Database:
                 with FileLock(f"{self.file}.lock"):
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             except OSError as error:
-                raise self._failure(error) from None
+                raise self._failure(error) from error
         with self._exclusive(connection), _ALEMBIC:
             command.upgrade(settings, "head")
 
@@ -198,8 +199,8 @@ def typed_rows() -> Iterator[None]:
     """SQLite lets an edit leave any value in any column, which shows only when it is read."""
     try:
         yield
-    except (ValueError, TypeError, OverflowError):
-        raise damaged("a row holds a value of the wrong type") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise damaged("a row holds a value of the wrong type") from error
 
 
 @lru_cache(maxsize=8)
@@ -219,7 +220,7 @@ def _sqlite(file: Path) -> sqlite3.Connection:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise sqlite3.OperationalError(error.strerror) from None
+        raise sqlite3.OperationalError(error.strerror) from error
     # A write-ahead log cannot be opened in a read-only folder. With none there, none is needed.
     sealed = not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
     uri = f"{file.as_uri()}{'?immutable=1' * sealed}"
@@ -230,5 +231,5 @@ def _sqlite(file: Path) -> sqlite3.Connection:
         connection.close()  # Windows cannot move a damaged file that is still open
         if isinstance(error, sqlite3.Error):
             raise
-        raise sqlite3.DatabaseError("malformed database schema") from None
+        raise sqlite3.DatabaseError("malformed database schema") from error
     return connection

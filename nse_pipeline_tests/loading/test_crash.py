@@ -13,7 +13,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.errors import StorageError
-from nse_pipeline.loading import upsert
+from nse_pipeline.loading import loader
 from nse_pipeline.standin import invent_market, writers
 from nse_pipeline.store import bulk
 from nse_pipeline_tests.support.postgres import PostgresServer
@@ -68,7 +68,7 @@ def stored(settings):
 
 
 def load(settings, files):
-    upsert._BATCH_FILES = 2  # several commits, in this child only
+    loader._BATCH_FILES = 2  # several commits, in this child only
     return nse.import_files(files, settings=settings)
 
 
@@ -169,7 +169,7 @@ def test_postgresql_goes_away_in_the_middle_of_a_commit(files, expected, monkeyp
                 server.stop("immediate")
             store(*arguments, **options)
 
-        monkeypatch.setattr(upsert, "_BATCH_FILES", 2)
+        monkeypatch.setattr(loader, "_BATCH_FILES", 2)
         monkeypatch.setattr(bulk, "store", store_or_stop)
         with pytest.raises(StorageError, match="Check that it is running") as caught:
             nse.import_files(files, settings=settings)
