@@ -9,15 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nse_pipeline.domain.bars import Mask
-from nse_pipeline.domain.calendar import Calendar
-from nse_pipeline.domain.days import (
-    DAY,
-    FIRST_SESSION,
-    Span,
-    day_number,
-    today,
-)
+from nse_pipeline.domain.bars import NULL, Ints, Mask
+from nse_pipeline.domain.calendar import Calendar, Day, too_long_for_holidays
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, Span, day_number, is_weekday, today
 from nse_pipeline.domain.identity import Directory, Instrument
 
 
@@ -41,9 +35,9 @@ class Coverage:
         calendar: Callable[[], Calendar],
         directory: Directory,
         windows: Iterable[Window],
-        absent: Iterable[date],
+        absent: Sequence[date],
     ) -> None:
-        """`runs` are the stretches of linked sessions, in order, which is all that a read needs.
+        """`runs` are the stretches of whole, linked sessions, in order: all that a read needs.
 
         `absent` are days for which NSE had no market file, when asked a while later.
         """
@@ -60,6 +54,7 @@ class Coverage:
         self.weekday = np.is_busday(np.arange(self.size).astype("datetime64[D]"))
         self._open = self.weekday & self.mask([(FIRST_SESSION, today() - DAY)])
         self.absent = self.mask((day, day) for day in absent)
+        self.absent &= ~self.mask(too_long_for_holidays(absent))
         self._open &= ~self.absent & ~self.settled
         for start, end in gaps:
             gap = slice(day_number(start), day_number(end) + 1)
@@ -71,10 +66,26 @@ class Coverage:
 
     @cached_property
     def lost(self) -> Mask:
-        """Days on which the market's files fall short: a gap, or a session with too few rows."""
+        """Days on which the market's files fall short: a gap, or a partial session."""
         sessions = self.calendar.sessions.values()
-        short = (s.day for s in sessions if self.calendar.is_short(s.day, s.rows))
-        return self.missing | self.mask((day, day) for day in short)
+        return self.missing | self.mask((s.day, s.day) for s in sessions if not s.whole)
+
+    def day(self, day: date, instrument: Instrument | None, linked: bool = True) -> Day:
+        """What is known of a day on which the instrument has no bar.
+
+        `linked` is False if its next previous close is not its last close.
+        """
+        market = self.calendar.day(day)
+        if market.state == "session":
+            return Day("not_traded", "The market was open, and it is not in that day's file.")
+        windows = (w for w in self.windows.get(instrument, []) if w.all_series)
+        answered = any(w.start <= day <= w.end and day < w.asked_on for w in windows)
+        if market.state == "closed" or not (answered and linked):
+            return market
+        if is_weekday(day) or market.state == "partial":
+            cause = "it did not trade, or the market was closed"
+            return Day("not_traded", f"NSE's history has no row: {cause}.")
+        return Day("closed", "It is a weekend day, and NSE's history has no row for it.")
 
     def mask(self, spans: Iterable[Span]) -> Mask:
         mask = np.zeros(self.size, bool)
@@ -90,3 +101,9 @@ class Coverage:
         if instrument not in self.windows:
             return self._open
         return self._open & ~self.received(instrument)
+
+
+def broken_links(closes: Ints, previous_closes: Ints) -> Ints:
+    """The rows of one instrument's bars whose previous close is not the close before them."""
+    stated = previous_closes[1:]
+    return np.flatnonzero((stated != NULL) & (stated != closes[:-1])) + 1

@@ -69,13 +69,8 @@ class MarketPlan:
             return kinds
         session = self.calendar.sessions.get(day)
         if session:
-            rows = {"prices": session.price_rows, "delivery": session.delivery_rows}
-            kinds = [kind for kind in kinds if self.calendar.is_short(day, rows[kind])]
-            if (
-                not session.price_rows
-                and ("prices", day) in self._asked
-                and "delivery" not in kinds
-            ):
+            kinds = [kind for kind in kinds if not self.calendar.has(kind, day)]
+            if "prices" in kinds and ("prices", day) in self._asked and "delivery" not in kinds:
                 return []  # filled from the other file
         # Nothing proves these days closed, so the same answer on three days has to do.
         enough = 3 if session or is_weekday(day) else 1
@@ -103,8 +98,8 @@ def undelivered_days(coverage: Coverage) -> Mask:
     """Sessions whose prices are stored and whose delivery file is not."""
     return coverage.mask(
         (day, day)
-        for day, session in coverage.calendar.sessions.items()
-        if day >= FIRST_DELIVERY_FILE and not session.delivery_rows
+        for day in coverage.calendar.sessions
+        if day >= FIRST_DELIVERY_FILE and not coverage.calendar.has("delivery", day)
     )
 
 

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from nse_pipeline.domain.days import LATEST
 
+# The datasets that have a role in deciding what to ask for.
+PRICES = "prices"  # its files show which days were sessions
+HISTORY = "history"  # the other way to a share's bars
+
 
 class Request(NamedTuple):
     kind: str  # the dataset

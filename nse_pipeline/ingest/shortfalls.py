@@ -20,7 +20,9 @@ def of_market(calendar: Calendar, asked: Collection[date]) -> Iterator[str]:
             "closed, or it is not published yet."
         )
     sessions = (calendar.sessions.get(day) for day in asked if day >= FIRST_DELIVERY_FILE)
-    if late := [session.day for session in sessions if session and not session.delivery_rows]:
+    if late := [
+        session.day for session in sessions if session and not calendar.has("delivery", session.day)
+    ]:
         yield (
             f"Delivery is not published for {_listed(spans_of(late, reach=3))}. The prices are "
             "stored, and a later sync adds it."

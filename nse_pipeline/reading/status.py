@@ -80,7 +80,7 @@ def _has_day(snapshot: Snapshot, day: date) -> bool:
     """With delivery: for the whole market, or for some instrument if no market file is near."""
     calendar = snapshot.coverage.calendar
     if day in calendar.sessions:
-        return not calendar.is_short(day, calendar.sessions[day].delivery_rows)
+        return calendar.has("delivery", day)
     if any(abs((day - session).days) <= 31 for session in calendar.days):
         return False
     delivered = (

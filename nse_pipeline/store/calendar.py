@@ -1,4 +1,4 @@
-"""Sessions, the links between them, and the windows received for single instruments."""
+"""The daily files that are stored, the sessions they show, and the windows of single shares."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -6,40 +6,66 @@ from itertools import pairwise
 
 import sqlalchemy as sa
 
-from nse_pipeline.domain.calendar import LINKED_SHARE, Calendar, Session
+from nse_pipeline.domain.calendar import (
+    LINKED_SHARE,
+    NEARBY_DAYS,
+    Calendar,
+    DayFile,
+    Refusal,
+    Session,
+    falls_short,
+    usual_bars,
+)
 from nse_pipeline.domain.coverage import Coverage, Window
-from nse_pipeline.domain.days import DAY, Span, india_day
+from nse_pipeline.domain.days import DAY, Span
 from nse_pipeline.domain.identity import Directory
-from nse_pipeline.domain.records import NO_SUCH_FILE, Parsed
-from nse_pipeline.store import bulk, ledger, rows
+from nse_pipeline.domain.records import Parsed
+from nse_pipeline.domain.requests import PRICES
+from nse_pipeline.store import bulk, rows
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables.bars import bars
-from nse_pipeline.store.tables.calendar import sessions, windows
+from nse_pipeline.store.tables.calendar import day_files, sessions, windows
 from nse_pipeline.store.tables.identity import sightings
+from nse_pipeline.store.tables.ledger import captures, loads
 
 _SAMPLE = 600  # symbols: ample to tell 47% from 83%
+_NEARBY = NEARBY_DAYS * DAY
 
 
 def calendar(connection: Connection, known: int | None = None) -> Calendar:
-    return Calendar(rows.select(connection, sessions, Session, known=known))
+    """`known` leaves out what came after that load."""
+    return Calendar(
+        rows.select(connection, sessions, Session, known=known),
+        rows.select(connection, day_files, DayFile, known=known),
+        _refusals(connection, known),
+    )
 
 
 def coverage(connection: Connection, directory: Directory, known: int | None = None) -> Coverage:
     absent = [
-        day
-        for _, day, asked_at, refusal in ledger.market_requests(connection, refused=True)
-        if refusal in NO_SUCH_FILE and india_day(asked_at) > day
+        r.day for r in _refusals(connection, known) if r.dataset == PRICES and r.shows_no_file
     ]
     symbols = {symbol for instrument in directory.instruments for symbol in instrument.symbols}
     named = bulk.among(connection, windows.c.symbol, symbols)
     received = rows.select(connection, windows, Window, named, known=known)
-    runs = _runs(connection, known)
-    return Coverage(runs, lambda: calendar(connection, known), directory, received, absent)
+    linked = runs(connection, known)
+    return Coverage(linked, lambda: calendar(connection, known), directory, received, absent)
 
 
-def _runs(connection: Connection, known: int | None) -> list[Span]:
+def _refusals(connection: Connection, known: int | None) -> list[Refusal]:
+    query = sa.select(
+        captures.c.kind, captures.c.start, captures.c.retrieved_at, loads.c.failure_reason
+    ).join_from(loads, captures, loads.c.capture_id == captures.c.id)
+    query = query.where(loads.c.failure_reason.is_not(None), loads.c.failure_reason != "WITHDRAWN")
+    query = query.where(captures.c.start == captures.c.end)
+    query = query if known is None else query.where(loads.c.id <= known)
+    return list(map(Refusal._make, connection.execute(query.order_by(loads.c.id))))
+
+
+def runs(connection: Connection, known: int | None = None) -> list[Span]:
     """The stretches of linked sessions, without reading every session out of the database."""
-    stored = sa.select(sessions).where(sa.true() if known is None else sessions.c.load_id <= known)
+    stored = sa.select(sessions).where(sessions.c.whole)
+    stored = stored if known is None else stored.where(sessions.c.load_id <= known)
     one, other = stored.subquery(), stored.subquery()
     firsts = sa.select(one.c.day).where(~sa.exists().where(other.c.day == one.c.follows))
     linked_to = sa.select(other.c.follows).where(other.c.follows.is_not(None))
@@ -50,38 +76,73 @@ def _runs(connection: Connection, known: int | None) -> list[Span]:
 
 def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     """Call it once the batch's bars and sightings are written."""
+    market = [parsed for parsed in batch if parsed.load.bars_of == "market"]
     for parsed in batch:
-        rows.insert(connection, windows, parsed.of(Window), parsed.load.id)
-    touched = {day for parsed in batch for day in parsed.sessions}
-    if not touched:
-        return
-    stored = calendar(connection).sessions
-    after_batch, first_seen = dict(stored), dict[date, int]()
-    for parsed in batch:
-        size = "delivery_rows" if parsed.load.layout == "full" else "price_rows"
+        load = parsed.load
+        rows.insert(connection, windows, parsed.of(Window), load.id)
+        files = (
+            DayFile(load.dataset, day, count if load.bars_of == "market" else 0)
+            for day, count in parsed.sessions.items()
+        )
+        rows.insert(connection, day_files, () if parsed.partial else files, load.id)
+    if market:
+        _learn_sessions(connection, market)
+
+
+def _learn_sessions(connection: Connection, market: Sequence[Parsed]) -> None:
+    stored = {session.day: session for session in rows.select(connection, sessions, Session)}
+    found, touched = dict(stored), dict[date, int]()  # each with the first load that holds it
+    for parsed in market:
         for day, count in parsed.sessions.items():
-            first_seen.setdefault(day, parsed.load.id)
-            session = after_batch.get(day) or Session(day, 0, 0, None)
-            after_batch[day] = session._replace(**{size: max(count, getattr(session, size))})
-    for before, day in pairwise(sorted(after_batch)):
-        if before in touched or day in touched:
-            linked = day - before == DAY or _linked(connection, before, day)
-            after_batch[day] = after_batch[day]._replace(follows=before if linked else None)
-    new = [
-        {**s._asdict(), "load_id": first_seen[d]} for d, s in after_batch.items() if d not in stored
-    ]
-    if new:
+            touched.setdefault(day, parsed.load.id)
+            session = found.get(day) or Session(day, 0, False, None)
+            found[day] = session._replace(rows=max(count, session.rows))
+
+    # A file also changes what is usual for the days around it.
+    first, last = min(touched) - _NEARBY, max(touched) + _NEARBY
+    near = day_files.c.day.between(first - _NEARBY, last + _NEARBY)
+    largest = sa.select(day_files.c.day, sa.func.max(day_files.c.bars)).group_by(day_files.c.day)
+    sizes = dict(connection.execute(largest.where(near, day_files.c.bars > 0)).all())
+    for day in (day for day in sizes if first <= day <= last):
+        whole = _is_whole(connection, sizes, day)
+        found[day] = found[day]._replace(whole=whole, follows=found[day].follows if whole else None)
+
+    judged = set(pairwise([None, *sorted(day for day in stored if stored[day].whole)]))
+    for before, day in pairwise([None, *sorted(day for day in found if found[day].whole)]):
+        if day and (before in touched or day in touched or (before, day) not in judged):
+            linked = before and (day - before == DAY or _linked(connection, before, day))
+            found[day] = found[day]._replace(follows=before if linked else None)
+
+    if new := [s._asdict() | {"load_id": touched[d]} for d, s in found.items() if d not in stored]:
         connection.execute(sessions.insert(), new)
     for day, session in stored.items():
-        if after_batch[day] != session:
+        if found[day] != session:
             update = sessions.update().where(sessions.c.day == day)
-            connection.execute(update.values(after_batch[day]._asdict()))
+            connection.execute(update.values(found[day]._asdict()))
+
+
+def _is_whole(connection: Connection, sizes: dict[date, int], day: date) -> bool:
+    """A small file is whole if the next previous closes show that the rest did not trade."""
+    usual = usual_bars(sizes, day)
+    if not falls_short(sizes[day], usual):
+        return True
+    if not (after := min((near for near in sizes if day < near <= day + _NEARBY), default=None)):
+        return False
+    earlier = bars.alias()
+    own = sa.select(earlier.c.close).where(earlier.c.symbol == bars.c.symbol)
+    last_close = own.where(earlier.c.date < day).order_by(earlier.c.date.desc()).limit(1)
+    idle = sa.select(sa.func.count()).where(
+        bars.c.symbol.in_(_traded_around(after)),
+        bars.c.date == after,
+        bars.c.prev_close == last_close.scalar_subquery(),
+        ~own.where(earlier.c.date == day).exists(),
+    )
+    return not falls_short(sizes[day] + connection.execute(idle).scalar_one(), usual)
 
 
 def _linked(connection: Connection, before: date, after: date) -> bool:
     """Whether most previous closes of one session are the closes of the other."""
-    traded = (sightings.c.first <= after, sightings.c.last >= after, ~sightings.c.sme)
-    symbols = sa.select(sightings.c.symbol).where(*traded).distinct().order_by("symbol")
+    symbols = _traded_around(after).where(~sightings.c.sme).order_by("symbol")
     sample = symbols.limit(_SAMPLE).subquery()
     prices = (
         sa.select(price)
@@ -93,3 +154,8 @@ def _linked(connection: Connection, before: date, after: date) -> bool:
     linked = sa.cast(next(prices) == next(prices), sa.Integer)
     share = connection.scalar(sa.select(sa.func.avg(linked)).select_from(sample))
     return share is not None and share > LINKED_SHARE
+
+
+def _traded_around(day: date) -> sa.Select[tuple[str]]:
+    during = (sightings.c.first <= day, sightings.c.last >= day)
+    return sa.select(sightings.c.symbol).where(*during).distinct()

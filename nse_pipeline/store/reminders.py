@@ -1,11 +1,13 @@
 """Small notes that one run leaves for the next."""
 
+import json
 from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from nse_pipeline.domain.days import DAY, now
+from nse_pipeline.domain.pauses import HOST_NAMES, Host, Pause, Trouble
 from nse_pipeline.store.database import Database
 from nse_pipeline.store.tables.reminders import reminders
 
@@ -28,6 +30,24 @@ def recall_block(database: Database) -> Block | None:
 
 def remember_block(database: Database, cause: str | None) -> None:
     remember(database, "block", cause and f"{now().isoformat()} {cause}")
+
+
+def pauses(database: Database) -> list[Pause]:
+    """Those in force."""
+    found = []
+    for host in HOST_NAMES:
+        if kept := recall(database, f"pause {host}"):
+            kind, since, cause = json.loads(kept)
+            found.append(Pause(host, kind, datetime.fromisoformat(since), cause))
+    return [pause for pause in found if pause.since <= now() < pause.until]
+
+
+def start_pause(database: Database, host: Host, kind: Trouble, cause: str) -> None:
+    remember(database, f"pause {host}", json.dumps([kind, now().isoformat(), cause]))
+
+
+def end_pause(database: Database, host: Host) -> None:
+    remember(database, f"pause {host}", None)
 
 
 def recall(database: Database, name: str) -> str | None:

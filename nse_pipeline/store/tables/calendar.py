@@ -9,10 +9,18 @@ sessions = table(
     key="day",
     optional="follows",
     day=sa.Date,
-    price_rows=sa.Integer,
-    delivery_rows=sa.Integer,
+    rows=sa.Integer,
     follows=sa.Date,
     load_id=sa.Integer,
+    whole=sa.Boolean,
+)
+day_files = table(
+    "day_files",
+    key="day dataset load_id",
+    day=sa.Date,
+    load_id=sa.Integer,
+    dataset=sa.Text,
+    bars=sa.Integer,
 )
 windows = table(
     "windows",
