@@ -1,29 +1,46 @@
 """Corporate actions: the site's list, and the user's own."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 from fractions import Fraction
 from urllib.parse import urlencode
 
 from nse_pipeline.datasets.dataset import Dataset
-from nse_pipeline.domain.actions import Action, ActionCoverage, Segment
+from nse_pipeline.domain.action_coverage import (
+    KINDS,
+    ActionCoverage,
+    by_purpose,
+    doubting,
+    empty_years,
+)
+from nse_pipeline.domain.actions import BOARDS, Action, Segment, Source
 from nse_pipeline.domain.bars import EQUITY_SERIES, SME_SERIES
-from nse_pipeline.domain.identity import clean_name
-from nse_pipeline.domain.records import Parsed, Rejection
+from nse_pipeline.domain.days import describe_span
+from nse_pipeline.domain.identity import Naming, clean_name
+from nse_pipeline.domain.records import Capture, Parsed, Rejection
 from nse_pipeline.domain.requests import ByRange, Request
 from nse_pipeline.formats.layouts import Layout
 from nse_pipeline.formats.rows import read_rows
 from nse_pipeline.formats.table import Table
-from nse_pipeline.store import actions
+from nse_pipeline.store import actions, identity
 from nse_pipeline.store.database import Connection
 
+_INDEX = {"main": "equities", "sme": "sme", "etf": "mf"}  # the site's name for each board
+_FUND = re.compile(r"^CF-CA-mf\b|\b(ETF|BeES|Mutual Fund)\b", re.IGNORECASE)
 _RATIO = re.compile(r"(\d{1,12}(?:\.\d{1,18})?|\.\d{1,18})(?: ?/ ?(\d{1,12}))?", re.ASCII)
 _MOST = 10**6  # no factor or face value is this far from 1
 
 NSE_ACTIONS = Layout(
     "actions",
     {"symbol": "symbol", "text": "purpose|subject", "date": "ex-date|ex date|exdate"},
-    {"series": "series", "face_value": "face value|faceval"},
+    {
+        "series": "series",
+        "face_value": "face value|faceval",
+        "name": "company name|comp",
+        "isin": "isin",
+    },
     may_be_empty=True,
     as_json=True,
 )
@@ -37,7 +54,7 @@ OWN_ACTIONS = Layout(
 
 def _path(request: Request) -> str:
     query = {
-        "index": "equities" if request.subject == "main" else request.subject,
+        "index": _INDEX[str(request.subject)],
         "from_date": f"{request.start:%d-%m-%Y}",
         "to_date": f"{request.end:%d-%m-%Y}",
     }
@@ -45,11 +62,8 @@ def _path(request: Request) -> str:
 
 
 def _read(table: Table, parsed: Parsed) -> None:
-    capture, own = parsed.load.capture, table.layout is OWN_ACTIONS
-    asked: Segment | None = (
-        None if capture.imported else "sme" if capture.subject == "sme" else "main"
-    )
-    days = []
+    load, capture, own = parsed.load, parsed.load.capture, table.layout is OWN_ACTIONS
+    days, found = [], parsed.of(Action)
     for line, day, row in read_rows(table, parsed, needs_date=True):
         assert day
         days.append(day)
@@ -62,26 +76,76 @@ def _read(table: Table, parsed: Parsed) -> None:
             detail = f"series '{series}' is not a series"
             parsed.rejections.append(Rejection(line, "MALFORMED_ROW", detail, symbol, day))
         elif series in (None, "", "-", *EQUITY_SERIES):
-            segment = "user" if own else asked or ("sme" if series in SME_SERIES else "main")
+            segment = "user" if own else _asked(capture) or _segment(row, table.name)
             text = " ".join(row.get("text", "").split())
-            face_value = _ratio(row.get("face_value", ""))
-            parsed.of(Action).append(
-                Action(segment, symbol, day, text, face_value, factor, line, capture.retrieved_at)
-            )
-    parsed.load.rows_accepted = len(parsed.of(Action))
+            terms = text, _ratio(row.get("face_value", "")), factor
+            source: Source = "own" if own else "site"
+            found.append(Action(segment, symbol, day, *terms, line, capture.retrieved_at, source))
+            if row.get("name"):
+                parsed.of(Naming).append(Naming(symbol, row["name"], capture.day))
+    load.rows_accepted = len(found)
 
     start, end = capture.start or min(days, default=None), capture.end or max(days, default=None)
-    parsed.load.first_date, parsed.load.last_date = start, end
-    if start and end and (not own or capture.start):
-        # A download for one company, or the user's own file, speaks for its symbols alone.
-        narrow = own or len({action.symbol for action in parsed.of(Action)}) == 1
-        scopes = {(a.segment, a.symbol if narrow else "") for a in parsed.of(Action)}
-        if not days and not own:
-            scopes = {("main", capture.subject or "")}  # nothing happened in the stated range
-        parsed.facts[ActionCoverage] = [
-            ActionCoverage(segment, symbol, start, end, capture.retrieved_at, bool(asked))
-            for segment, symbol in ([(asked, "")] if asked else sorted(scopes))
-        ]
+    load.first_date, load.last_date = start, end
+    if not (start and end and start <= end):
+        return
+    asked = _asked(capture)
+    whole = ActionCoverage(asked or "main", "", start, end, capture.retrieved_at, bool(asked))
+    if asked:
+        parsed.of(ActionCoverage).append(whole)
+    elif not own:
+        _cover_download(parsed, whole, days)
+    elif capture.start:
+        for symbol in sorted({action.symbol for action in found}):
+            span = whole._replace(segment="user", symbol=symbol, source="own")
+            parsed.of(ActionCoverage).append(span)
+
+
+def _asked(capture: Capture) -> Segment | None:
+    return next((b for b in BOARDS if b == capture.subject and not capture.imported), None)
+
+
+def _segment(row: dict[str, str], file_name: str) -> Segment:
+    """Of a downloaded row. A fund's series is EQ, like a share's."""
+    if row.get("series") in SME_SERIES:
+        return "sme"
+    named = f"{file_name} {row.get('name', '')}"
+    return "etf" if row.get("isin", "").startswith("INF") or _FUND.search(named) else "main"
+
+
+def _cover_download(parsed: Parsed, whole: ActionCoverage, days: list[date]) -> None:
+    """Says what an imported list covers, to the store and in a note to its user."""
+    load, found = parsed.load, parsed.of(Action)
+    symbols = {action.symbol for action in found}
+    if len(symbols) == 1:
+        whole = whole._replace(symbol=symbols.pop())
+    elif not days:  # nothing happened in the stated range
+        whole = whole._replace(symbol=load.capture.subject or "")
+    # A stray row does not make it another board's list too.
+    counts = Counter(action.segment for action in found)
+    boards = [board for board in BOARDS if 100 * counts[board] > len(found)]
+    empty = [] if whole.symbol else empty_years(whole.start, whole.end, days)
+    spans = [
+        span
+        for board in (boards if days else [whole.segment])
+        for span in by_purpose(whole._replace(segment=board), found)
+    ]
+    parsed.of(ActionCoverage).extend(piece for span in spans for piece in doubting(span, empty))
+
+    notes = [load.message, f"{len(found):,} actions, covering {whole.start} to {whole.end}."]
+    if empty:
+        stretches = " and ".join(describe_span(*stretch) for stretch in empty)
+        notes.append(
+            f"The list is empty for {stretches}. Those days count as loaded, but their actions "
+            "are not known."
+        )
+    held = {kind for span in spans if span.believed for kind in span.kinds}
+    if found and (absent := [kind for kind in KINDS if kind not in held]):
+        notes.append(
+            f"It looks filtered by purpose, so it does not cover: {', '.join(absent)}. "
+            "Import a download with every purpose too."
+        )
+    load.message = " ".join(filter(None, notes))
 
 
 def _ratio(text: str) -> str | None:
@@ -93,6 +157,7 @@ def _ratio(text: str) -> str | None:
 
 
 def _write(connection: Connection, batch: Sequence[Parsed]) -> None:
+    identity.learn(connection, batch)
     for parsed in batch:
         actions.learn(connection, parsed)
 
@@ -102,7 +167,7 @@ ACTIONS = Dataset(
     title="corporate actions",
     host="site",
     path=_path,
-    due=ByRange(("main", "sme"), days=365),
+    due=ByRange(BOARDS, days=365),
     layouts=[NSE_ACTIONS],
     imported_layouts=[OWN_ACTIONS],
     read=_read,

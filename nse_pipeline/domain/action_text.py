@@ -257,3 +257,7 @@ def _read_dividend(shape: str, numbers: list[Fraction]) -> Effect | None:
             return Effect("dividend", amount=total)
     # "Spl" is short for split as well as for special.
     return _UNREAD if re.search(r"[t:]|^Q+[mn]{2}", shape) else _UNREAD_DIVIDEND
+
+
+def read_short_action(text: str) -> tuple[Effect, ...]:
+    return read_action(text)

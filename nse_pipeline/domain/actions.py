@@ -1,14 +1,20 @@
-"""Corporate actions as NSE or the user gave them, and which of them stand."""
+"""Corporate actions as each source gave them, and which of them apply to an instrument."""
 
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
+from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from nse_pipeline.domain.action_text import normalise, read_action
-from nse_pipeline.domain.days import Span, india_day
+from nse_pipeline.domain.action_text import Effect, normalise, read_action, read_short_action
+from nse_pipeline.domain.days import DAY, LATEST, india_day
 
-Segment = Literal["main", "sme", "user"]
-_MANY = 20
+Segment = Literal["main", "sme", "etf", "user"]
+Source = Literal["site", "bundle", "own"]
+BOARDS: tuple[Segment, ...] = ("main", "sme", "etf")
+
+FURTHEST_MOVE = 90 * DAY  # of an ex-date
+_CASH = {"dividend", "unread_dividend"}
+_EXACT = {"split", "bonus", "rights"}
 
 
 class Action(NamedTuple):
@@ -19,7 +25,23 @@ class Action(NamedTuple):
     face_value: str | None  # as of `known_at` too
     factor: str | None  # the user's own price factor, as a fraction
     line: int
-    known_at: datetime
+    known_at: datetime  # of a bundle's row, the day of the last bundle that lists it
+    source: Source = "site"
+    first_listed: date | None = None  # the day of the first bundle that lists it
+    part: tuple[Effect, ...] | None = None  # what is left, where another row gives the rest
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        if self.part is not None:
+            return self.part
+        if self.factor:
+            return (Effect("split", Fraction(self.factor)),)
+        return read_short_action(self.text) if self.source == "bundle" else read_action(self.text)
+
+    @property
+    def kinds(self) -> set[str]:
+        """What it does, whether or not a dividend's amount can be read."""
+        return {effect.kind.removeprefix("unread_") for effect in self.effects}
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -27,62 +49,78 @@ class Action(NamedTuple):
         return self.segment, self.symbol, self.ex_date, text, self.face_value, self.factor
 
 
-class ActionCoverage(NamedTuple):
-    """Over these dates one file lists every action of a segment, or of one symbol."""
+def distinct(actions: Iterable[Action]) -> list[Action]:
+    """One instrument's actions that bear on prices, once each, in order of ex-date.
 
-    segment: Segment
-    symbol: str  # blank for the whole segment
-    start: date
-    end: date
-    known_at: datetime
-    fetched: bool
-
-    @property
-    def complete(self) -> Span:
-        """More can be announced for the days after the one on which the file was read."""
-        return self.start, min(self.end, india_day(self.known_at))
-
-
-def supersede(
-    standing: Sequence[Action],
-    earlier: Sequence[ActionCoverage],
-    actions: Iterable[Action],
-    coverage: Sequence[ActionCoverage],
-) -> tuple[list[Action], list[Action]]:
-    """The standing actions that a file retires, and the actions that it adds.
-
-    A fetch replaces its whole range. An imported file may be a filtered download, so it replaces
-    only the symbols that it names, and a user's file only its own symbols' ex-dates. A long file
-    with no action of some kind was filtered by purpose, and leaves that kind alone.
+    `actions` are all that stand under any of its symbols, in the order in which they were loaded.
     """
-    offered = {action.identity: action for action in actions}
-    symbols = {action.symbol for action in offered.values()}
-    days = {(a.symbol, a.ex_date): a.known_at for a in offered.values() if a.segment == "user"}
-    kinds = {effect.kind for action in offered.values() for effect in read_action(action.text)}
+    actions = list(actions)
+    # The user's latest word on an ex-date stands, under whichever symbol it was given.
+    last_named = {action.ex_date: action.symbol for action in actions if action.factor}
+    found: dict[object, Action] = {}
+    for action in actions:
+        if not action.factor or last_named[action.ex_date] == action.symbol:
+            key = action.source, action.ex_date, normalise(action.text), action.factor
+            if action.source == "bundle" and key in found:
+                action = listed_again(found[key], action)
+            found[key] = action
+    rows = list(found.values())
+    if any(action.source == "bundle" for action in rows):
+        rows = _without_repeats(rows)
+    return sorted((row for row in rows if row.effects), key=lambda row: row.ex_date)
 
-    def listed(old: Action) -> bool:
-        of_its_kinds = all(effect.kind in kinds for effect in read_action(old.text))
-        return old.symbol in symbols and (len(offered) < _MANY or of_its_kinds)
 
-    def within(action: Action, span: ActionCoverage) -> bool:
-        return span.segment == action.segment and span.start <= action.ex_date <= span.end
+def listed_again(one: Action, other: Action) -> Action:
+    """Two listings of one action in the bundles, as one that spans them both."""
+    assert one.first_listed and other.first_listed
+    last = max(one, other, key=lambda action: action.known_at)
+    return last._replace(first_listed=min(one.first_listed, other.first_listed))
 
-    def replaced(old: Action) -> bool:
-        if old.segment == "user":
-            return days.get((old.symbol, old.ex_date), old.known_at) > old.known_at
-        return any(
-            within(old, span) and span.known_at >= old.known_at and (span.fetched or listed(old))
-            for span in coverage
-        )
 
-    # Another home's archive can bring a file that is older than a fetch already stored.
-    known_at = min((action.known_at for action in offered.values()), default=None)
-    newer = [span for span in earlier if span.fetched and known_at and span.known_at > known_at]
-    kept = {old.identity for old in standing}
-    retired = [old for old in standing if replaced(old) and old.identity not in offered]
-    added = [
-        action
-        for identity, action in offered.items()
-        if identity not in kept and not any(within(action, span) for span in newer)
-    ]
-    return retired, added
+def _without_repeats(rows: Sequence[Action]) -> list[Action]:
+    """Takes from each row the effects that a better row gives too."""
+    left = []
+    for row in rows:
+        near = [
+            other
+            for other in rows
+            if abs(other.ex_date - row.ex_date) <= FURTHEST_MOVE
+            and other is not row
+            and {row.source, other.source} in ({"bundle"}, {"bundle", "site"})
+        ]
+        part = tuple(e for e in row.effects if not any(_replaces(o, row, e) for o in near))
+        left.append(row if part == row.effects else row._replace(part=part))
+    return left
+
+
+def _replaces(new: Action, old: Action, effect: Effect) -> bool:
+    if new.ex_date != old.ex_date:
+        return _is_later_word(new, old) and _moved(old, effect, new)
+    if not (new.source == "site" or (old.source == "bundle" and _is_later_word(new, old))):
+        return False
+    if effect.kind in _CASH:
+        return "dividend" in new.kinds
+    # Any other event that the better row names may be this one, in other words.
+    if effect.kind in _EXACT:
+        return effect.kind in new.kinds or bool(new.kinds - _CASH - _EXACT)
+    return effect.kind == "unread" or bool(new.kinds - _CASH)
+
+
+def _is_later_word(new: Action, old: Action) -> bool:
+    """Rows that one bundle lists together are two actions, and neither corrects the other."""
+    if new.source == "site":
+        return not _is_later_word(old, new)
+    assert new.first_listed
+    last_heard = india_day(old.known_at)
+    if old.source == "site" and last_heard >= old.ex_date:
+        last_heard = LATEST  # the site's account of a past day is final
+    return new.first_listed > last_heard
+
+
+def _moved(old: Action, effect: Effect, new: Action) -> bool:
+    if effect.kind not in _CASH:
+        return effect in new.effects
+    # Equal dividends follow one another, so only one that never reached its day has moved.
+    announced = india_day(old.known_at) < old.ex_date
+    soon = (new.first_listed or new.ex_date - 30 * DAY) <= old.ex_date
+    return announced and soon and effect in new.effects

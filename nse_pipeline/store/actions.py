@@ -1,17 +1,21 @@
 """Corporate actions. A superseded one is marked, never deleted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date
+from typing import Any
 
 import sqlalchemy as sa
 
-from nse_pipeline.domain.actions import Action, ActionCoverage, supersede
+from nse_pipeline.domain.action_coverage import ActionCoverage
+from nse_pipeline.domain.action_revision import Revision, revise_listed, revise_own
+from nse_pipeline.domain.actions import Action
+from nse_pipeline.domain.days import india_day, today
 from nse_pipeline.domain.records import Parsed
 from nse_pipeline.store import bulk, rows
 from nse_pipeline.store.database import Connection
-from nse_pipeline.store.tables import actions as tables
+from nse_pipeline.store.tables.actions import action_coverage, actions
 
-_table = tables.actions
+_STORED = [name for name in Action._fields if name in actions.c]
 
 
 def standing(
@@ -21,34 +25,64 @@ def standing(
     symbols: Collection[str] | None = None,
     known: int | None = None,
 ) -> list[Action]:
-    live: sa.ColumnElement[bool] = _table.c.retired_by.is_(None)
+    """Every source's rows of these ex-dates, in order of loading. `known` is the last load."""
+    live: sa.ColumnElement[bool] = actions.c.retired_by.is_(None)
     if known is not None:
-        live |= _table.c.retired_by > known
+        live = (live | (actions.c.retired_by > known)) & (actions.c.load_id <= known)
     if symbols is not None:
-        live &= bulk.among(connection, _table.c.symbol, symbols)
-    during = _table.c.ex_date.between(start, end)
-    return rows.select(connection, _table, Action, live, during, known=known)
+        live &= bulk.among(connection, actions.c.symbol, symbols)
+    query = sa.select(actions.c[*_STORED]).where(live, actions.c.ex_date.between(start, end))
+    found = connection.execute(query.order_by(actions.c.load_id, *actions.primary_key))
+    return [Action(*row) for row in found]
 
 
 def coverage(connection: Connection, known: int | None = None) -> list[ActionCoverage]:
-    return rows.select(connection, tables.action_coverage, ActionCoverage, known=known)
+    """What the sources cover, in order of loading."""
+    # A list that was read on a day still to come was read by a wrong clock.
+    return [
+        span._replace(believed=False) if india_day(span.known_at) > today() else span
+        for span in _spans(connection, known=known)
+    ]
+
+
+def _spans(connection: Connection, *where: Any, known: int | None = None) -> list[ActionCoverage]:
+    return rows.select(connection, action_coverage, ActionCoverage, *where, known=known)
 
 
 def learn(connection: Connection, parsed: Parsed) -> None:
-    days = [action.ex_date for action in parsed.of(Action)]
-    days += [day for span in parsed.of(ActionCoverage) for day in (span.start, span.end)]
+    """Stores a list from NSE's site or the user, and completes its load."""
+    load, offered, spans = parsed.load, parsed.of(Action), parsed.of(ActionCoverage)
+    days = [action.ex_date for action in offered] + [d for s in spans for d in (s.start, s.end)]
     if not days:
         return
-    load = parsed.load
-    before = standing(connection, min(days), max(days))
-    retired, added = supersede(
-        before, coverage(connection), parsed.of(Action), parsed.of(ActionCoverage)
-    )
-    for action in retired:
-        same = (_table.c[name] == getattr(action, name) for name in ("ex_date", "line", "known_at"))
-        update = _table.update().where(*same, _table.c.retired_by.is_(None))
-        connection.execute(update.values(retired_by=load.id))
-    rows.insert(connection, _table, added, load.id)
-    rows.insert(connection, tables.action_coverage, parsed.of(ActionCoverage), load.id)
-    load.inserted, load.revised = len(added), len(retired)
-    load.unchanged = load.rows_accepted - len(added)
+    first, last = min(days), max(days)
+    source = "own" if load.layout == "own_actions" else "site"
+    before = [old for old in standing(connection, first, last) if old.source == source]
+    if source == "own":
+        revision = revise_own(before, offered, copied=True)
+        revision.coverage = spans
+    else:
+        overlap = action_coverage.c.start <= last, action_coverage.c.end >= first
+        earlier = _spans(connection, action_coverage.c.source == source, *overlap)
+        revision = revise_listed(before, earlier, offered, spans, copied=True)
+    _apply(connection, revision, load.id)
+    load.inserted, load.revised = len(revision.added), len(revision.retired)
+    load.unchanged = load.rows_accepted - load.inserted
+    load.message = " ".join(filter(None, [load.message, *revision.doubts]))
+
+
+def _apply(connection: Connection, revision: Revision, load_id: int) -> None:
+    _retire(connection, revision.retired, load_id)
+    if added := [
+        dict(zip(_STORED, action, strict=False), load_id=load_id) for action in revision.added
+    ]:
+        connection.execute(actions.insert(), added)
+    rows.insert(connection, action_coverage, revision.coverage, load_id)
+
+
+def _retire(connection: Connection, retired: Sequence[Action], load_id: int) -> None:
+    key = ("ex_date", "symbol", "text", "line", "known_at")
+    same = (actions.c[name] == sa.bindparam(f"its_{name}") for name in key)
+    update = actions.update().where(*same, actions.c.retired_by.is_(None))
+    if keys := [{f"its_{name}": getattr(action, name) for name in key} for action in retired]:
+        connection.execute(update.values(retired_by=load_id), keys)

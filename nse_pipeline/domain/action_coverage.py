@@ -1,0 +1,126 @@
+"""Which days and kinds of corporate action each source speaks for, and which to ask for again."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, datetime, time
+from itertools import pairwise
+from typing import NamedTuple
+
+from nse_pipeline.domain.actions import BOARDS, Action, Segment, Source
+from nse_pipeline.domain.days import DAY, INDIA, Span, days_in, india_day, spans_of
+
+KINDS = ("split", "bonus", "rights", "dividend")
+
+_UNSETTLED = 30 * DAY  # ex-dates this recent still get moved
+_WORST_CLOCK = 365 * DAY
+_NOTICE = 5 * DAY  # a bundle lists most actions of the days that follow it, and not all
+# Rows of one purpose: this few may be chance, and this many across the market are not.
+_SOME, _MANY, _ONE_SEASON = 5, 20, 14 * DAY
+_ENOUGH_FOR_ALL_KINDS = 1000
+
+
+class ActionCoverage(NamedTuple):
+    """Over these dates one source lists these kinds of action, for a segment or one symbol.
+
+    A span that is not `believed` counts as loaded, but does not show that nothing else happened.
+    """
+
+    segment: Segment
+    symbol: str  # blank for the whole segment
+    start: date
+    end: date
+    known_at: datetime
+    fetched: bool
+    kinds: tuple[str, ...] = KINDS
+    believed: bool = True
+    source: Source = "site"
+
+    @property
+    def complete(self) -> Span:
+        """More can be announced for the days after the one on which the file was read."""
+        return self.start, min(self.end, india_day(self.known_at))
+
+
+def by_purpose(whole: ActionCoverage, actions: Sequence[Action]) -> list[ActionCoverage]:
+    """What a download covers, given that its user may have filtered it by purpose."""
+    rows = {action.identity: action for action in actions}.values()
+    purposes = [row.kinds or {""} for row in rows]
+    if len(rows) < _SOME or whole.segment == "etf":  # funds have little but splits
+        return [whole]
+    shown, common = set.union(*purposes), set.intersection(*purposes)
+    no_dividend = len(rows) >= _MANY and "dividend" not in shown
+    if not (common or no_dividend or len(rows) >= _ENOUGH_FOR_ALL_KINDS):
+        return [whole]
+    held = tuple(kind for kind in KINDS if kind in (common or shown))
+    spans = [whole._replace(kinds=held)]
+    one_season = common <= {"", "dividend"} and whole.end - whole.start <= _ONE_SEASON
+    if not common or len(rows) < _MANY or whole.symbol or one_season:
+        rest = tuple(kind for kind in KINDS if kind not in held)
+        spans.append(whole._replace(kinds=rest, believed=False))
+    return [span for span in spans if span.kinds]
+
+
+def empty_years(start: date, end: date, days: Iterable[date]) -> list[Span]:
+    """The stretches of a range that hold a whole year, and none of these ex-dates."""
+    listed = {day.year for day in days}
+    empty = (day for day in days_in(start, end) if day.year not in listed)
+    return [(first, last) for first, last in spans_of(empty) if (last - first).days >= 364]
+
+
+def doubting(span: ActionCoverage, stretches: Sequence[Span]) -> list[ActionCoverage]:
+    """The span in pieces, of which those in these stretches are not believed."""
+    edges = {edge for first, last in stretches for edge in (first, last + DAY)}
+    pieces = [(a, b - DAY) for a, b in pairwise(sorted({span.start, span.end + DAY, *edges}))]
+    return [
+        span._replace(start=a, end=b, believed=span.believed and (a, b) not in stretches)
+        for a, b in pieces
+    ]
+
+
+def of_bundles(
+    days: Collection[date], closed: Collection[date], today: date
+) -> list[ActionCoverage]:
+    """A bundle has every segment's actions of its own day. No ex-date falls on a `closed` day."""
+    runs: list[Span] = []
+    for day in sorted(days):
+        if runs and all(d in closed for d in days_in(runs[-1][1] + DAY, day - DAY)):
+            runs[-1] = runs[-1][0], day
+        else:
+            runs.append((day, day))
+    spans = [(first, last, True) for first, last in runs]
+    spans += [(last + DAY, min(last + _NOTICE, today), False) for _, last in runs if last < today]
+    return [
+        ActionCoverage(board, "", first, last, evening_of(last), False, KINDS, believed, "bundle")
+        for first, last, believed in spans
+        for board in BOARDS
+    ]
+
+
+def evening_of(day: date) -> datetime:
+    """When a day's bundle is written."""
+    return datetime.combine(day, time(18), INDIA)
+
+
+def settled(coverage: Sequence[ActionCoverage], segment: str, today: date) -> list[Span]:
+    """The days for which the site need not be asked again. `coverage` is in order of loading."""
+    whole = (segment, "", KINDS, "site")
+    spans = [s for s in coverage if (s.segment, s.symbol, s.kinds, s.source) == whole]
+    days: set[date] = set()
+    doubted: set[date] = set()
+    tries_today = Counter[date]()
+    at_latest = today  # a span was read before those that were loaded after it
+    for span in reversed(spans):
+        asked_on = india_day(span.known_at)
+        if span.believed:
+            last = span.end if asked_on == today else asked_on - _UNSETTLED
+            if asked_on > at_latest:
+                last = at_latest - _WORST_CLOCK
+            days |= set(days_in(span.start, min(span.end, last))) - doubted
+        elif span.fetched:
+            doubted.update(days_in(span.start, span.end))
+            if asked_on == today:
+                tries_today.update(days_in(span.start, span.end))
+        at_latest = min(at_latest, asked_on)
+    if segment != "main":  # these boards have quiet months
+        days.update(day for day, tries in tries_today.items() if tries > 1)
+    return spans_of(days)
