@@ -49,6 +49,8 @@ def read_contents(
     may_be_empty |= (capture.kind, capture.subject) == ("listing", "sme")  # a board can be bare
     if not load.rows_accepted and (parsed.rejections or not may_be_empty):
         first = "".join(f" Line {row.line}: {row.detail}." for row in parsed.rejections[:1])
+        if load.bars_of and not first:
+            first = " They are not in NSE's equity series."
         message = f"None of its {load.rows_parsed} rows is usable.{first} Check the source."
         return refused(load, ContentError("NO_VALID_HISTORY", message), parsed)
     return parsed
@@ -106,7 +108,9 @@ def new_load(capture: Capture, layout: str) -> Load:
 
 def refused(load: Load, error: ContentError, parsed: Parsed | None = None) -> Parsed:
     load.failure_reason, load.message = error.reason, error.message
-    return Parsed(load, rejections=parsed.rejections if parsed else [])
+    # The refusal says it all, but the rows of a share's reply explain why its days are empty.
+    explains = parsed and load.bars_of == "share" and not load.capture.imported
+    return Parsed(load, rejections=parsed.rejections if parsed and explains else [])
 
 
 def source_line(data: bytes, line: int) -> str:

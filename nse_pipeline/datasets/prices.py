@@ -5,9 +5,13 @@ from datetime import date
 from nse_pipeline.datasets.bars import write_bars
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.days import FIRST_SESSION
+from nse_pipeline.domain.records import Parsed
 from nse_pipeline.domain.requests import EachSession, Request
+from nse_pipeline.errors import ContentError
 from nse_pipeline.formats.bars import read_bars
+from nse_pipeline.formats.cells import matches
 from nse_pipeline.formats.layouts import bar_layout
+from nse_pipeline.formats.table import OF_BSE, OF_DERIVATIVES, Table
 
 FIRST_UDIFF = date(2024, 7, 8)
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"  # strftime's follow the locale
@@ -16,10 +20,13 @@ UDIFF = bar_layout(
     "udiff",
     "market",
     date="traddt",
-    ignored="bizdt|sgmt|src|fininstrmtp|fininstrmid|xprydt|fininstrmactlxprydt|strkpric|optntp|"
-    "fininstrmnm|undrlygpric|sttlmpric|opnintrst|chnginopnintrst|ssnid|newbrdlotqty|rmks|"
+    ignored="bizdt|fininstrmtp|fininstrmid|xprydt|fininstrmactlxprydt|strkpric|optntp|"
+    "undrlygpric|sttlmpric|opnintrst|chnginopnintrst|ssnid|newbrdlotqty|rmks|"
     "rsvd1|rsvd2|rsvd3|rsvd4|rsvd01|rsvd02|rsvd03|rsvd04",
     isin="isin",
+    name="fininstrmnm",
+    exchange="src",
+    segment="sgmt",
 )
 LEGACY = bar_layout("legacy", "market", date="timestamp", ignored="", isin="isin")
 
@@ -32,6 +39,17 @@ def _path(request: Request) -> str:
     return f"/content/historical/EQUITIES/{day:%Y}/{month}/cm{day:%d}{month}{day:%Y}bhav.csv.zip"
 
 
+def _read(table: Table, parsed: Parsed) -> None:
+    # BSE's files and those of derivatives have the same header.
+    for field, other, cause in (
+        ("exchange", "BSE", OF_BSE),
+        ("segment", "FO|CD|CO", OF_DERIVATIVES),
+    ):
+        if field in table.cells and matches(table.cells[field].unique(), f"(?i)^({other})$").any():
+            raise ContentError("UNKNOWN_FORMAT", cause)
+    read_bars(table, parsed)
+
+
 PRICES = Dataset(
     kind="prices",
     title="prices",
@@ -39,6 +57,6 @@ PRICES = Dataset(
     path=_path,
     due=EachSession(FIRST_SESSION),
     layouts=[UDIFF, LEGACY],
-    read=read_bars,
+    read=_read,
     write=write_bars,
 )

@@ -26,13 +26,15 @@ from nse_pipeline.domain.bars import (
 )
 from nse_pipeline.domain.coverage import Window
 from nse_pipeline.domain.days import day_number, describe_span, from_number
-from nse_pipeline.domain.identity import Sighting
 from nse_pipeline.domain.records import Capture, Parsed, Rejection
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import cells, limits
+from nse_pipeline.formats.extracts import partial_days
+from nse_pipeline.formats.notes import add_note, note_unread_columns
 from nse_pipeline.formats.table import Table
 
 INVALID = "INVALID_DATE_OR_VALUE"
+_SLACK = 5  # NSE's early average prices can lie far outside the range; a wrong unit lies further
 
 
 def read_bars(table: Table, parsed: Parsed) -> None:
@@ -55,6 +57,13 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     rows = _Rows(table, symbols, days)
 
     unnamed = ~np.asarray(pc.ascii_is_alnum(table.cells["series"]))
+    blank = cells.is_blank(table.cells["series"])
+    if capture.imported and 0 < blank.sum() < len(blank) / 2:
+        unnamed &= ~blank
+        add_note(
+            load,
+            f"{blank.sum()} rows with no series were set aside. pandas saves the bonds' NA so.",
+        )
     rows.open &= ((series != NULL) | unnamed) & ~cells.matches(symbols, RIGHTS_ENTITLEMENT)
     rows.reject(unnamed, "MALFORMED_ROW", rows.cell("series", "is not a series"))
     rows.open &= ~_outranked(keys, series, rows.open & (days > 0))
@@ -63,8 +72,13 @@ def read_bars(table: Table, parsed: Parsed) -> None:
         rows.reject(~_held(parsed, symbols, days), "SYMBOL_MISMATCH", lambda _: "another symbol")
     rows.reject(cells.is_blank(symbols), "MALFORMED_ROW", lambda _: "no readable symbol")
     _reject_other_days(rows, capture, market)
-    twice = np.bincount(keys, weights=rows.open)[keys] > 1
+    contenders = rows.open.copy()
     values = _read_values(rows, parsed)
+    twice = np.bincount(keys, weights=contenders)[keys] > 1
+    if twice.any() and (capture.imported or market):
+        contenders &= ~_repeats(np.flatnonzero(twice & rows.open), keys, values)
+        rows.open &= contenders
+        twice = np.bincount(keys, weights=contenders)[keys] > 1
     rows.reject(twice, "DUPLICATE_DATE", lambda _: "the date is there twice in this series")
 
     keep = np.flatnonzero(rows.open)
@@ -84,11 +98,18 @@ def read_bars(table: Table, parsed: Parsed) -> None:
         load.first_date, load.last_date = map(from_number, (days[keep].min(), days[keep].max()))
     isins = cells.read_isins(table.cells["isin"].take(keep)) if "isin" in table.cells else None
     parsed.sightings = _sightings(parsed.bars, isins, load.bars_of == "unnamed")
+    if "name" in table.cells:
+        parsed.sightings = parsed.sightings.append_column("name", table.cells["name"].take(keep))
     if market:
         sessions, sizes = np.unique(days[keep], return_counts=True)
         parsed.sessions = dict(zip(map(from_number, sessions), sizes.tolist(), strict=True))
+        parsed.partial = partial_days(table, symbols, days, capture.imported) & {*parsed.sessions}
+        if parsed.partial:
+            span = describe_span(min(parsed.partial), max(parsed.partial))
+            add_note(load, f"It is an extract, or stops early: its bars do not complete {span}.")
     else:
         parsed.of(Window).extend(_windows(parsed))
+    note_unread_columns(table, load)
 
 
 class _Rows:
@@ -137,6 +158,14 @@ def _outranked(keys: Ints, series: Ints, candidates: Mask) -> Mask:
     return outranked
 
 
+def _repeats(rows: Ints, keys: Ints, values: dict[str, Ints]) -> Mask:
+    """Those of the rows that say just what an earlier one says."""
+    said = np.stack([column[rows] for column in (keys, *values.values())], axis=1)
+    repeats = np.zeros(len(keys), bool)
+    repeats[np.delete(rows, np.unique(said, axis=0, return_index=True)[1])] = True
+    return repeats
+
+
 def _held(parsed: Parsed, symbols: pa.Array, days: Ints) -> Mask:
     held = np.zeros(len(days), bool)
     for symbol, start, until in parsed.load.symbols:
@@ -177,9 +206,7 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
     texts = {name: column for name, column in rows.table.cells.items() if name in VALUES}
     if capture.currency not in (None, "INR"):
         texts.pop("turnover", None)
-    if rows.table.separator != ",":
-        texts = cells.with_decimal_points(texts)
-    values = {name: cells.read_units(column) for name, column in texts.items()}
+    values = cells.read_numbers(texts, rows.table.separator, capture.imported)
 
     cut = np.zeros(len(rows.open), np.int64)
     for name, units in values.items():
@@ -187,9 +214,11 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
             units[(units > 0) & (units % UNITS_PER_RUPEE != 0)] = cells.UNREADABLE
             units[units > 0] //= UNITS_PER_RUPEE
         if capture.imported and name not in PRICES and (units == cells.UNREADABLE).any():
-            shortened = cells.matches(texts[name], r"^\d(\.\d+)?[eE]\+?\d+$")
+            shortened = cells.matches(texts[name], r"^\d([.,]\d+)?[eE]\+?\d+$")
             units[shortened] = NULL
             cut += shortened
+        if capture.imported and name == "turnover":
+            continue  # tested below, against the others
         rows.reject(units == cells.UNREADABLE, INVALID, rows.cell(name, "is no exact number"))
         if name in OHLC:
             rows.reject(units == NULL, INVALID, rows.cell(name, "is missing"))
@@ -200,11 +229,33 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
     upside_down = values["high"] < values["low"]
     rows.reject(upside_down, INVALID, rows.cell("high", "is below the low"), impossible=True)
     if count := int(cut[rows.open].sum()):
-        parsed.load.message = (
+        add_note(
+            parsed.load,
             f"{count} numbers that a spreadsheet cut short, as in 1.3E+10, were left empty. "
-            "Import NSE's own file to fill them."
+            "Import NSE's own file to fill them.",
         )
+    if capture.imported and "turnover" in values:
+        misfits = _turnover_misfits(values, rows.open)
+        values["turnover"][misfits] = NULL
+        if count := int(misfits[rows.open].sum()):
+            add_note(
+                parsed.load,
+                f"{count} turnovers do not fit their volume and prices, and were left empty. "
+                "They may not be in rupees: nsepy's are 100,000 times too large.",
+            )
     return values
+
+
+def _turnover_misfits(values: dict[str, Ints], sound: Mask) -> Mask:
+    """Turnovers that are no number of rupees, or that no price near the day's range gives."""
+    turnover = values["turnover"]
+    volume = values.get("volume", np.full(len(turnover), NULL)).astype(float)
+    testable = sound & (turnover > 0) & (volume > 0)
+    least, most = volume * values["low"] / _SLACK, volume * values["high"] * _SLACK
+    misfits = testable & ((turnover < least) | (turnover > most))
+    if misfits.sum() > testable.sum() / 2:
+        misfits |= (turnover > 0) & ~testable  # the whole column is in another unit
+    return np.asarray(misfits | (turnover < NULL))
 
 
 def _sightings(bars: pa.Table, isins: pa.Array | None, assumed: bool) -> pa.Table:
@@ -213,7 +264,8 @@ def _sightings(bars: pa.Table, isins: pa.Array | None, assumed: bool) -> pa.Tabl
     shared = (np.bincount(keys)[keys] > 1) & ~cells.is_blank(isins)
     sme = pc.is_in(bars["series"], pa.array(SME_SERIES))
     columns = [bars["symbol"], isins, sme, bars["date"], bars["date"], pa.array(shared)]
-    return pa.table([*columns, pa.repeat(assumed, len(bars))], names=Sighting._fields)
+    names = ["symbol", "isin", "sme", "first", "last", "shared", "assumed"]
+    return pa.table([*columns, pa.repeat(assumed, len(bars))], names=names)
 
 
 def _windows(parsed: Parsed) -> list[Window]:

@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
+from decimal import Context, Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ _WHOLE = (
 )
 _DECIMALS = rf"\.\d{{1,{PLACES}}}0{{0,12}}"
 _NUMBER = rf"^-?(({_WHOLE})({_DECIMALS}|\.)?|{_DECIMALS})$"
+_NO_VALUE = ("nan", "na", "<na>", "n/a", "#n/a", "none", "null")
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
@@ -71,7 +73,25 @@ def _units(digits: pa.Array, number: Mask, otherwise: Ints | int) -> Ints:
     return np.where(number, np.where(units < 0, NEGATIVE, units), otherwise)
 
 
-def with_decimal_points(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+def read_numbers(columns: dict[str, pa.Array], separator: str, resaved: bool) -> dict[str, Ints]:
+    """Each column in units. A file that was `resaved` may spell them as its program does."""
+    columns = columns if separator == "," else _with_decimal_points(columns)
+    numbers = {name: read_units(column) for name, column in columns.items()}
+    for name, units in numbers.items() if resaved else ():
+        if len(odd := np.flatnonzero(units == UNREADABLE)):
+            texts = map(_as_meant, columns[name].take(odd).to_pylist())
+            units[odd] = read_units(pa.array(texts, pa.string()))
+    return numbers
+
+
+def _as_meant(text: str) -> str:
+    """A float holds 15 digits, so 749.1500000000001 is a program's way to write 749.15."""
+    if re.fullmatch(r"-?(?=[\d.]{17,24}$)[1-9]\d*\.\d+|-?0\.\d{16,20}", text, re.ASCII):
+        return f"{Decimal(text).normalize(Context(prec=15)):f}"
+    return "" if text.lower() in _NO_VALUE else text
+
+
+def _with_decimal_points(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
     """Where commas do not separate fields they can mark decimals, as no digit group is so short."""
     comma, point = (
         any(matches(column, rf"\d{mark}\d\d?$").any() for column in columns.values())
@@ -128,6 +148,8 @@ def read_dates(column: pa.Array, day_first: bool | None, as_nse_sends: bool = Fa
 
 
 def _read_date(text: str, day_first: bool) -> date | None:
+    if re.fullmatch(r"(3[3-9]|[4-9]\d)\d{3}(\.0+)?", text, re.ASCII):  # a spreadsheet's serial
+        return date(1899, 12, 30) + timedelta(int(text[:5]))
     found = _DATE.fullmatch(text)
     if not found:
         return None

@@ -52,7 +52,7 @@ def members_named(data: bytes, pattern: str) -> list[tuple[str, Callable[[], byt
 
 
 def text_of(data: bytes) -> bytes:
-    """The file as UTF-8 with LF line ends and no BOM."""
+    """The file as UTF-8 with LF line ends and no BOM. A byte that is not UTF-8 becomes U+FFFD."""
     limits.require(len(data), limits.FILE_BYTES, "bytes")
     if data.startswith(_ZIP):
         bundle, members = _open(data)
@@ -66,16 +66,13 @@ def text_of(data: bytes) -> bytes:
             raise ContentError(
                 "MALFORMED_CSV", f"The zip holds {len(members)} files, not one. Unzip it first."
             )
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    if b"\0" in data:
         raise ContentError(
             "NON_CSV_RESPONSE",
             "The file is not UTF-8 text. Save it as 'CSV UTF-8' or as an .xlsx workbook.",
         )
-    data = data.removeprefix(b"\xef\xbb\xbf")
+    data = data.decode("utf-8-sig", "replace").encode()
+    limits.require(len(data), limits.FILE_BYTES, "bytes")
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 

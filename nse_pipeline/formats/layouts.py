@@ -59,7 +59,7 @@ class Layout:
 
 
 # What NSE's files, and the libraries that download them, call each value. A turnover in lakhs is
-# rounded, and never stored.
+# rounded, and never stored. Two spellings are what Windows makes of the rupee sign.
 _HEADINGS = {
     "symbol": "symbol|tckrsymb",
     "series": "series|sctysrs",
@@ -74,14 +74,14 @@ _SOMETIMES = {
     "vwap": "avg price|average price|vwap",
     "volume": "ttltradgvol|tottrdqty|ttl trd qnty|total traded quantity|total traded qty|volume",
     "turnover": "ttltrfval|tottrdval|turnover ₹|turnover (₹)|turnover in rs|turnover (in rs)|"
-    "turnover (rs)|turnover|total traded value|value",
+    "turnover (rs)|turnover ?|turnover \u00e2\u201a\u00b9|turnover|total traded value|value",
     "trades": "ttlnboftxsexctd|total trades|no of trades|number of trades|trades",
     "delivery_quantity": "deliv qty|deliverable qty|deliverable quantity|deliverable volume|"
     "delivery qty|delivery quantity",
 }
 
 
-def bar_layout(name: str, bars_of: BarsOf, date: str, ignored: str, **more: str) -> Layout:
+def bar_layout(name: str, bars_of: BarsOf, /, date: str, ignored: str, **more: str) -> Layout:
     """Layouts of bars differ by the heading of their date, and by whether they name the share."""
     required = {**_HEADINGS, "date": date}
     if bars_of == "unnamed":

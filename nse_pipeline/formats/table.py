@@ -22,6 +22,14 @@ SEPARATORS = ",;\t|"
 TITLE_LINES = 50
 _LAST_FIELD = re.compile(r",( -| \d+\.\d\d|IN\w{10})$")  # of a full or a legacy bhavcopy
 
+OF_BSE = "It is BSE's file. Only NSE's prices are stored, and the two differ: download NSE's."
+OF_DERIVATIVES = "It holds futures or options, which are not stored. Download the equity file."
+# Files that are easily taken for ours, by a heading that only they have.
+_LOOKALIKES = {
+    **dict.fromkeys(("sccode", "noofshares"), OF_BSE),
+    **dict.fromkeys(("expirydt", "expiry", "expirydate"), OF_DERIVATIVES),
+}
+
 
 @dataclass
 class Table:
@@ -175,6 +183,8 @@ def _find_header(top: list[str], layouts: Sequence[Layout]) -> tuple[Layout, str
                 return layout, separator, header, number + 1
             if len(lacking) < min(len(layout.required) / 2, len(nearest) or 9):
                 nearest = lacking
+        if cause := next(filter(None, map(_LOOKALIKES.get, names)), None):
+            raise ContentError("UNKNOWN_FORMAT", cause)
         named = "\n".join(" ".join(n.replace("_", " ").casefold().split()) for n in header).rstrip()
         for layout in layouts:
             if layout.first_row and not foreign and re.fullmatch(layout.first_row, named):

@@ -62,9 +62,10 @@ def assert_handled(data, kind="file"):
     load = parsed.load
     assert load.rows_parsed == load.rows_accepted + load.rows_set_aside + load.rows_rejected
     assert load.rows_set_aside >= 0
-    assert len({rejection.line for rejection in parsed.rejections}) == load.rows_rejected
     if load.failure_reason:
         assert load.message and not len(parsed.bars)
+    else:
+        assert len({rejection.line for rejection in parsed.rejections}) == load.rows_rejected
 
 
 @settings(max_examples=100)

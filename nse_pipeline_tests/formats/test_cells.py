@@ -80,6 +80,7 @@ def days(*texts, day_first=None, **options):
         *("28-Oct-2024", "28-OCT-24", "28-10-2024", "28/10/24", "28.10.2024", "10/28/2024"),
         *("2024-10-28", "2024/10/28", "20241028", "28 October 2024", "Oct 28, 2024", "28OCT2024"),
         *("Monday, October 28, 2024", "2024-10-28 00:00:00", "2024-10-28T00:00:00.000Z"),
+        *("45593", "45593.0"),
     ],
 )
 def test_spellings_of_a_date(text):
@@ -87,7 +88,8 @@ def test_spellings_of_a_date(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["31-Feb-2024", "45593", "", "2024-10-27T18:30:00.000Z", "2024-10-27 18:30:00"]
+    "text",
+    ["31-Feb-2024", "45592.77", "1234", "", "2024-10-27T18:30:00.000Z", "2024-10-27 18:30:00"],
 )
 def test_what_is_no_certain_date(text):
     assert days(text) == [UNREADABLE]

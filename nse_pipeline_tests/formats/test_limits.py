@@ -82,7 +82,7 @@ def test_past_a_limit_the_refusal_names_it(tmp_path):
         "lines.csv": (HEADER + b"\n" * limits.LINES, "1,000,000 lines"),
         "list.csv": (LIST + b",x,\n" * 200_001, "200,000 rows"),
         "columns.csv": (b"a," * 201, "200 columns"),
-        "bad rows.csv": (HEADER + ROW * 50_001, "50,000 rows"),
+        "bad rows.csv": (HEADER + ROW.replace(b"Oct", b"???") * 50_001, "50,000 rows"),
         "sparse.xlsx": (sheet(f'{corner}<row><c r="XFD1048576"><v>1</v></c></row>'), "cells"),
         "unaddressed.xlsx": (
             sheet(f'{corner}<row r="99999">{"<c><v>1</v></c>" * 9999}</row>'),

@@ -1,0 +1,54 @@
+"""Whether a market file, seen alone, is only part of a day. The calendar adds the days around."""
+
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nse_pipeline.domain.bars import Ints
+from nse_pipeline.domain.days import from_number
+from nse_pipeline.formats.table import Table
+
+_FEW_NAMES = 20  # a special session, such as one for gold ETFs, can be this small
+_GROWN, _FEWEST_ROWS = 1996, 400  # since then each day has over 450 rows, and a symbol under Z
+_MANY_SERIES = 2005  # since then each day has at least 10 rows that are not EQ
+
+
+def partial_days(table: Table, symbols: pa.Array, days: Ints, imported: bool) -> set[date]:
+    order = np.argsort(days, kind="stable")
+    numbers, starts = np.unique(days[order], return_index=True)
+    # NSE neither joins days, nor numbers the rows, nor adds columns.
+    reworked = imported and bool(
+        (numbers > 0).sum() > 1 or not table.header[0] or table.layout.foreign(table.header)
+    )
+    partial = set()
+    for number, rows in zip(numbers, np.split(order, starts[1:]), strict=True):
+        if number < 0:
+            continue
+        day, names = from_number(number), symbols.take(rows)
+        if _has_few_names(names):
+            whole = not reworked
+        else:
+            whole = _spans_the_alphabet(names, day)
+            whole &= not (imported and _is_filtered(table.cells["series"].take(rows), day))
+        if not whole:
+            partial.add(day)
+    return partial
+
+
+def _has_few_names(symbols: pa.Array) -> bool:
+    """Symbols that differ only in their digits, as bonds' do, count as one."""
+    if len(pc.unique(pc.binary_slice(symbols.cast(pa.binary()), 0, 2))) > 200:
+        return False  # a quick answer for a whole market
+    return len(pc.unique(pc.replace_substring_regex(symbols, r"\d", ""))) < _FEW_NAMES
+
+
+def _spans_the_alphabet(symbols: pa.Array, day: date) -> bool:
+    letters = set(pc.unique(pc.utf8_slice_codeunits(symbols, 0, 1)).to_pylist())
+    return "A" in letters and max(letters) >= ("Z" if day.year >= _GROWN else "V")
+
+
+def _is_filtered(series: pa.Array, day: date) -> bool:
+    alike = day.year >= _MANY_SERIES and len(pc.unique(series)) == 1
+    return alike or (day.year >= _GROWN and len(series) < _FEWEST_ROWS)
