@@ -1,8 +1,11 @@
-"""check."""
+"""check and browse."""
 
-from collections import Counter
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,7 +13,10 @@ import nse_pipeline as nse
 from nse_pipeline.cli import options
 from nse_pipeline.cli.output import print_json, say
 from nse_pipeline.domain.days import describe_span
-from nse_pipeline.domain.findings import SEVERITIES, CheckResult
+from nse_pipeline.errors import UsageError
+
+if TYPE_CHECKING:
+    from nse_pipeline.domain.findings import CheckResult, Finding
 
 _SHOWN = 10
 
@@ -19,6 +25,11 @@ _SHOWN = 10
 @options.instruments
 @options.date_range
 @click.option(
+    "--rows",
+    metavar="CAUSE",
+    help="List each row of this cause or check, or of `all`, in place of the findings.",
+)
+@click.option(
     "--html", type=click.Path(dir_okay=False, path_type=Path), help="Write the report here."
 )
 @options.as_json
@@ -26,43 +37,88 @@ def check(
     instruments: tuple[str, ...],
     start: str | None,
     end: str | None,
+    rows: str | None,
     html: Path | None,
     as_json: bool,
 ) -> int:
     """Run the quality checks on stored data. An error, not a warning, fails it."""
     result = nse.check(instruments or None, start, end)
+    findings = result.findings if rows is None else _rows(result, rows)
     if html:
         from nse_pipeline.quality.report import write_report
 
         write_report(result, html)
         say(f"The report is in {html}.", err=True)
     if as_json:
-        fields = {name: value for name, value in vars(result).items() if name != "days"}
-        print_json({"passed": result.passed, **fields})
+        fields = {name: v for name, v in vars(result).items() if name not in ("days", "faults")}
+        verdict = {"passed": result.passed, "verdict": result.verdict}
+        print_json(verdict | fields | {"findings": findings})
     else:
-        print_findings(result)
+        _print_findings(findings, _SHOWN if rows is None else len(findings))
+        _print_verdict(result)
     return options.DONE if result.passed else options.FLAWED
 
 
-def print_findings(result: CheckResult) -> None:
-    for (severity, name), group in groupby(result.findings, lambda f: (f.severity, f.check)):
-        findings = list(group)
-        click.secho(f"{severity}: {name} ({len(findings):,})", bold=True)
-        for advice, alike in groupby(findings[:_SHOWN], lambda found: found.advice):
+def _rows(result: "CheckResult", cause: str) -> list["Finding"]:
+    from nse_pipeline.domain.findings import CHECKS
+
+    found = list(dict.fromkeys(finding.cause for finding in result.findings))
+    if cause not in ("all", *CHECKS, *found):
+        causes = f"one of {', '.join(found)}, " if found else ""
+        raise UsageError(
+            "INVALID_OPTION",
+            f"No row of these days has the cause '{cause}'. Give {causes}a check's name, or `all`.",
+        )
+    return result.rows(None if cause == "all" else cause)
+
+
+def _print_findings(findings: list["Finding"], most: int) -> None:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.severity, finding.check].append(finding)
+    for (severity, name), group in groups.items():
+        rows = sum(finding.count for finding in group)
+        more = f", for {rows:,} rows" if rows > len(group) else ""
+        click.secho(f"{severity}: {name} ({len(group):,}{more})", bold=True)
+        # What stands for many rows comes first, so that it is never among those left out.
+        shown = sorted(group, key=lambda finding: -finding.count)[:most]
+        for advice, alike in groupby(shown, lambda finding: finding.advice):
             for found in alike:
                 days = describe_span(found.start, found.end)
                 say(f"  {found.symbol or 'market'} {days}: {found.message}")
             say(f"  -> {advice}")
-        if len(findings) > _SHOWN:
-            say(f"  and {len(findings) - _SHOWN:,} more, which --json lists")
-    if not result.bars:
-        say("No bars are stored for these days. Load them with `nse-pipeline sync`.")
+        if len(group) > most:
+            say(f"  and {len(group) - most:,} more, which --rows {name} lists")
+
+
+def _print_verdict(result: "CheckResult") -> None:
+    from nse_pipeline.domain.findings import SEVERITIES
+
+    if result.start is None:
+        say("No bars are stored. Load them with `nse-pipeline sync`.")
+    elif not result.bars:
+        say("No bars in these days.")
+    else:
+        for name, reason in result.not_checked.items():
+            say(f"not checked: {name}. {reason}")
     counts = Counter(finding.severity for finding in result.findings)
     tally = ", ".join(f"{severity}: {counts[severity]:,}" for severity in SEVERITIES)
-    say(
-        f"{'Passed' if result.passed else 'Failed'}: {result.bars:,} bars of "
-        f"{result.instruments:,} instruments ({tally})."
-    )
+    verdict = result.verdict.replace("_", " ").capitalize()
+    say(f"{verdict}: {result.bars:,} bars of {result.instruments:,} instruments ({tally}).")
 
 
-COMMANDS = (check,)
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=3001, show_default=True, help="Their port."
+)
+def browse(port: int) -> None:
+    """Serve the pages on 127.0.0.1, without Dagster: the market, each share, and the report."""
+    from nse_pipeline.pages.server import serving
+
+    with serving(nse.Settings(), port) as url, suppress(KeyboardInterrupt):
+        say(f"The pages are at {url} (Ctrl-C stops them).")
+        while True:
+            time.sleep(3600)
+
+
+COMMANDS = (check, browse)

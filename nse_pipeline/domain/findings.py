@@ -1,24 +1,29 @@
 """What the quality checks report."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Literal
+from string import Formatter
+from typing import Any, Literal, NamedTuple
+
+from nse_pipeline.domain.bars import rupees
 
 Severity = Literal["error", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
 CHECKS = {
-    "missing_session": "No session is missing between two stored sessions.",
-    "row_count": "No session has far fewer rows than the sessions around it.",
-    "ohlc_range": "Open and close lie between low and high, and no row was impossible.",
-    "rejected_rows": "No row of a loaded file was rejected.",
+    "missing_session": "Each day is stored, or proved closed.",
+    "row_count": "Each session's market file is whole.",
+    "ohlc_range": "Open and close lie between low and high, and no row has impossible prices.",
+    "rejected_rows": "No row of a loaded file was rejected as unreadable or repeated.",
     "instrument_gap": "Each bar's previous close is the close of the bar before it.",
     "turnover": "Turnover divided by volume, and the average price, lie in the day's range.",
     "delivery": "The delivered quantity is at most the volume.",
     "sources_disagree": "Every source of a bar gives the same values.",
     "unexplained_jump": "Each overnight move of over 30% is explained by a corporate action.",
     "corporate_action": "Each corporate action was read, and its factor fits the price move.",
+    "identity": "No two histories look like one company's, and no change of symbol was refused.",
     "stale": "The store, and each instrument in it, is up to date.",
 }
 
@@ -27,25 +32,101 @@ CHECKS = {
 class Finding:
     check: str  # a key of CHECKS
     severity: Severity
-    symbol: str | None  # None for the whole market
+    symbol: str | None  # None for the whole market, or for rows of several instruments
     start: date
     end: date
     message: str  # what is wrong; can hold text from a file
     advice: str  # what to do about it
-    size: int = 0  # how far off a value is, in per cent, to rank findings of one check
+    size: int = 0  # how far off a value is, in per cent; of several rows, the largest
+    count: int = 1  # the rows that it stands for
+    cause: str = ""  # what those rows share
+    traded_as: str | None = None  # the symbol of that time, if it was another
+
+
+class Cause(NamedTuple):
+    """One way to fail a check. `message` and `advice` are templates for one row.
+
+    They can name the row's values, `{day}`, `{start}`, and `{symbol}` as a shell needs it. The
+    format `:money` shows units as rupees.
+    """
+
+    name: str
+    check: str
+    severity: Severity
+    message: str
+    advice: str
+    many: str = ""  # follows a count, as in "12 bars ...". With none, rows are never gathered.
+
+
+class Fault(NamedTuple):
+    """One row of a finding. It is worded only when it is shown."""
+
+    cause: Cause
+    symbol: str | None
+    start: date
+    day: date
+    values: Mapping[str, object] = {}
+    size: int = 0
+    traded_as: str | None = None
+
+    def worded(self) -> Finding:
+        cause, symbol = self.cause, shlex.quote(self.symbol or "")
+        message, advice = (
+            _WORDS.format(text, symbol=symbol, start=self.start, day=self.day, **self.values)
+            for text in (cause.message, cause.advice)
+        )
+        place = self.symbol, self.start, self.day
+        former = self.traded_as if self.traded_as != self.symbol else None
+        return Finding(
+            cause.check, cause.severity, *place, message, advice, self.size, 1, cause.name, former
+        )
+
+
+class _Words(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return str(rupees(value)) if format_spec == "money" else format(value, format_spec)
+
+
+_WORDS = _Words()
 
 
 @dataclass(frozen=True)
 class CheckResult:
     checked_at: datetime
-    start: date | None  # None when nothing is stored
+    start: date | None  # None when nothing is stored and no range was given
     end: date | None
     instruments: int
     bars: int
-    findings: list[Finding]  # the most serious first
-    # Each day from start to end: session, closed, missing, pending or not_loaded.
-    days: Mapping[date, str] = field(repr=False)
+    findings: list[Finding]  # the most serious first, then by check, then the newest first
+    days: Mapping[date, str] = field(repr=False)  # the state of each day from start to end
+    not_checked: Mapping[str, str] = field(default_factory=dict)  # why, by check
+    symbols: Sequence[str] | None = None  # the instruments that were named
+    faults: Sequence[Fault] = field(default=(), repr=False)  # every row, newest first
 
     @property
     def passed(self) -> bool:
+        """Whether no check found an error."""
         return all(finding.severity != "error" for finding in self.findings)
+
+    @property
+    def verdict(self) -> Literal["passed", "failed", "not_checked"]:
+        return "failed" if not self.passed else "passed" if self.bars else "not_checked"
+
+    def rows(self, of: Finding | str | None = None) -> list[Finding]:
+        """The rows behind the findings, newest first, each as a finding of its own.
+
+        `of` is one finding, or the name of a cause or a check. With none, all rows are listed.
+        """
+        return [fault.worded() for fault in self.faults_of(of)]
+
+    def faults_of(self, of: Finding | str | None) -> list[Fault]:
+        if not isinstance(of, Finding):
+            return [f for f in self.faults if of in (None, f.cause.name, f.cause.check)]
+        near = [
+            f
+            for f in self.faults
+            if f.cause.name == of.cause
+            and of.start <= f.day <= of.end
+            and of.symbol in (None, f.symbol)
+        ]
+        return near if of.count > 1 else [f for f in near if f.worded() == of][:1]

@@ -1,44 +1,35 @@
-"""The one set of checks, for the command, for Dagster and for the report."""
+"""The one set of checks, for the command, for Dagster and for the pages."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 
-from nse_pipeline.adjusting.steps import Steps
-from nse_pipeline.domain.bars import VALUES
-from nse_pipeline.domain.calendar import is_lost_gap
-from nse_pipeline.domain.coverage import Coverage
+from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.days import (
-    DAY,
     EARLIEST,
     LATEST,
     DateLike,
+    Span,
     as_range,
-    day_number,
-    days_in,
     from_number,
     now,
     today,
 )
-from nse_pipeline.domain.findings import CHECKS, SEVERITIES, CheckResult, Finding
+from nse_pipeline.domain.findings import CHECKS, CheckResult, Fault
 from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.quality import history_checks, market_checks, value_checks
-from nse_pipeline.quality.batch import Batch
+from nse_pipeline.quality import day_checks, history_checks
+from nse_pipeline.quality.gathering import gather
+from nse_pipeline.quality.identity_checks import identity_faults
 from nse_pipeline.quality.rejected_rows import rejected_rows
+from nse_pipeline.quality.scope import Scope
+from nse_pipeline.quality.value_checks import value_faults
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
-from nse_pipeline.store.snapshot import Names
-
-_BAR_CHECKS = (
-    value_checks.ohlc_range,
-    value_checks.turnover,
-    value_checks.delivery,
-    value_checks.sources_disagree,
-    history_checks.instrument_gaps,
-    history_checks.breaks,
-)
+from nse_pipeline.store import actions, identity, suspects
+from nse_pipeline.store.snapshot import Names, Snapshot
 
 
 def check(
@@ -48,88 +39,107 @@ def check(
     *,
     settings: Settings | None = None,
 ) -> CheckResult:
-    """Runs every check on stored data, by default on all of it."""
+    """Runs every check on stored data.
+
+    Args:
+        instruments: A name or several. With none, the whole market.
+        start: The first day, by default that of the first bar. Days from it on must be loaded.
+        end: The last day, by default that of the last bar. Days up to it must be loaded.
+        settings: Where the data is, by default from the environment.
+    """
     since, until = as_range(start, end)
-    first, last = since or EARLIEST, until or LATEST
-    findings: list[Finding] = []
-    last_bars: dict[Instrument, date] = {}
-    traded: Counter[date] = Counter()  # bars by day
-    instrument_count = 0
     with open_snapshot(settings, instruments) as snapshot:
-        coverage = snapshot.coverage
-        for bars in snapshot.histories(first, last, ("series", *VALUES, "flags")):
-            batch = Batch(snapshot, bars, bars.within(first, last), Steps(snapshot, bars))
-            findings += [finding for run in _BAR_CHECKS for finding in run(batch)]
-            instrument_count += len(np.unique(bars.owner[batch.shown]))
-            numbers, counts = np.unique(bars.days[batch.shown], return_counts=True)
-            traded.update(dict(zip(map(from_number, numbers), counts.tolist(), strict=True)))
-            for row in np.flatnonzero(~np.roll(bars.follows, -1)).tolist():
-                last_bars[batch.instrument(row)] = batch.day(row)
+        return check_snapshot(snapshot, since, until)
 
-        named = None if instruments is None else set(snapshot.instruments)
-        rejected = list(rejected_rows(snapshot, named, first, last))
-        findings = [*_without_gaps_left_by(rejected, findings), *rejected]
-        findings += market_checks.staleness(snapshot, last_bars, min(last, today()))
-        findings += _session_findings(coverage, named, traded, first, last)
-        if named is None and traded:
-            findings += market_checks.unmatched_actions(snapshot, min(traded), max(traded))
 
-    order = list(CHECKS)
-    findings.sort(
-        key=lambda f: (SEVERITIES.index(f.severity), order.index(f.check), f.start, f.symbol or "")
+def check_snapshot(
+    snapshot: Snapshot, start: date | None = None, end: date | None = None
+) -> CheckResult:
+    scope = Scope(snapshot, start or EARLIEST, end or LATEST)
+    faults = [*value_faults(scope), *identity_faults(scope)]
+    traded: dict[Instrument, Ints] = {}  # the days of each one's bars in the range
+    compared = False
+    for bars in snapshot.histories(scope.start, scope.end, history_checks.COLUMNS):
+        shown = bars.within(scope.start, scope.end)
+        faults += history_checks.history_faults(scope, bars, shown)
+        compared |= bool((shown & bars.follows).any())
+        for instrument, (first, stop) in zip(bars.instruments, pairwise(bars.bounds), strict=True):
+            if len(days := bars.days[first:stop][shown[first:stop]]):
+                traded[instrument] = days.astype(np.int32)
+    rejected = list(rejected_rows(scope))
+    faults = [*_without_gaps_left_by(rejected, faults), *rejected]
+
+    newest_bars = identity.last_days(snapshot.connection)
+    faults += day_checks.staleness(scope, newest_bars)
+    states: Mapping[date, str] = {}
+    if span := _period(start, end, traded):
+        calendar = day_checks.Days(scope, traded, span)
+        faults += calendar.faults(max(newest_bars, default=None))
+        states = calendar.states()
+        if traded and not scope.named:
+            faults += history_checks.unmatched_actions(scope, *span)
+
+    unexamined = dict.fromkeys(CHECKS, "No bars in these days.")
+    if traded and span:
+        unexamined = _unexamined(scope, span, compared)
+    for cause in {fault.cause for fault in faults}:
+        unexamined.pop(cause.check, None)
+    faults.sort(key=lambda fault: (-fault.day.toordinal(), fault.symbol or ""))
+    return CheckResult(
+        now(),
+        *(span or (None, None)),
+        instruments=len(traded),
+        bars=sum(map(len, traded.values())),
+        findings=gather(faults),
+        days=states,
+        not_checked=unexamined,
+        symbols=[one.symbol for one in snapshot.instruments] if scope.named else None,
+        faults=faults,
     )
-    since = min(traded, default=None)
-    until = min(until or max(traded), today()) if traded else None
-    days = days_in(since, until) if since and until else []
-    states = _day_states(coverage, last_bars, traded, days)
-    return CheckResult(now(), since, until, instrument_count, traded.total(), findings, states)
 
 
-def _without_gaps_left_by(rejected: list[Finding], findings: list[Finding]) -> Iterator[Finding]:
+def _period(start: date | None, end: date | None, traded: Mapping[Instrument, Ints]) -> Span | None:
+    """The days that were asked for. An open end reaches as far as the bars."""
+    if traded:
+        start = start or from_number(min(days[0] for days in traded.values()))
+        end = end or from_number(max(days[-1] for days in traded.values()))
+    elif start is None:
+        return (end, end) if end else None
+    assert start
+    return start, max(start, min(end or LATEST, today()))
+
+
+def _without_gaps_left_by(rejected: list[Fault], faults: list[Fault]) -> Iterator[Fault]:
     """A rejected row is the cause of the gap after it, and is reported in its place."""
     lost = defaultdict(list)
     for row in rejected:
-        if row.severity == "error" and row.start == row.end:
-            lost[row.symbol].append(row.end)
-    for finding in findings:
-        days = lost[finding.symbol] if finding.check == "instrument_gap" else []
-        if not any(finding.start <= day < finding.end for day in days):
-            yield finding
+        if row.cause.severity == "error" and row.start == row.day:
+            lost[row.symbol].append(row.day)
+    for fault in faults:
+        days = lost.get(fault.symbol, []) if fault.cause.check == "instrument_gap" else []
+        if not any(fault.start <= day < fault.day for day in days):
+            yield fault
 
 
-def _session_findings(
-    coverage: Coverage,
-    named: Collection[Instrument] | None,
-    traded: Counter[date],
-    start: date,
-    end: date,
-) -> Iterator[Finding]:
-    for run in (market_checks.missing_sessions, market_checks.short_sessions):
-        for finding in run(coverage.calendar, start, end):
-            if named is None:
-                yield finding
-                continue
-            # A short file may still hold these instruments, or their own histories stand in.
-            days = slice(day_number(finding.start), day_number(finding.end) + 1)
-            whole = finding.check == "row_count" and traded[finding.start] == len(named)
-            if not (whole or all(coverage.received(one)[days].all() for one in named)):
-                yield finding
-
-
-def _day_states(
-    coverage: Coverage, instruments: Collection[Instrument], traded: Counter[date], days: list[date]
-) -> dict[date, str]:
-    calendar = coverage.calendar
-    skipped = coverage.mask(gap for gap in calendar.gaps() if not is_lost_gap(gap))
-    windows = (window for one in instruments for window in coverage.windows.get(one, []))
-    received = coverage.mask((window.start, min(window.end, today() - DAY)) for window in windows)
-
-    def state(day: date) -> str:
-        if day in traded:
-            return "session"
-        known = "not_loaded" if skipped[day_number(day)] else calendar.state(day)
-        # With no market file to prove it, NSE's history had no bar for anyone on that day.
-        quiet = known in ("not_loaded", "pending") and received[day_number(day)]
-        return "closed" if quiet else known
-
-    return {day: state(day) for day in days}
+def _unexamined(scope: Scope, span: Span, compared: bool) -> dict[str, str]:
+    """The checks that had nothing to look at, each with the reason."""
+    connection, (start, end) = scope.snapshot.connection, span
+    among = scope.symbols, start, end
+    reasons = {}
+    if not any(start <= day <= end for day in scope.snapshot.coverage.calendar.sessions):
+        reasons["missing_session"] = reasons["row_count"] = (
+            "No market file of these days is stored."
+        )
+    if not compared:
+        reasons["instrument_gap"] = reasons["unexplained_jump"] = "No bar has another before it."
+    if not any(suspects.any_has(connection, column, *among) for column in ("turnover", "vwap")):
+        reasons["turnover"] = "No bar of these days has a turnover."
+    if not suspects.any_has(connection, "delivery_quantity", *among):
+        reasons["delivery"] = "No bar of these days has a delivered quantity."
+    if not suspects.any_has_two_sources(connection, *among):
+        reasons["sources_disagree"] = "No bar of these days has a second source."
+    if not any(file.start <= end and start <= file.end for file in actions.coverage(connection)):
+        reasons["corporate_action"] = "No corporate actions are loaded for these days."
+    if (today() - scope.end).days > day_checks.STALE_DAYS:
+        reasons["stale"] = "The range ends in the past."
+    return reasons

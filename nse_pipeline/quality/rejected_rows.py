@@ -1,36 +1,64 @@
 """The rejected rows that no later load has put right."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from datetime import date
 
 from nse_pipeline.domain.days import Span
-from nse_pipeline.domain.findings import Finding
-from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.records import Load, Rejection
+from nse_pipeline.quality.scope import EXPLAIN, REFRESH, Scope
 from nse_pipeline.store import bars, ledger
 from nse_pipeline.store.snapshot import Snapshot
 
-_ADVICE = "Run `nse-pipeline sync --refresh` for that day, or import a corrected file."
+_LINE = "{reason}: {detail} (line {line} of {source})."
+
+LOST = Cause(
+    "row_rejected", "rejected_rows", "error", _LINE, f"{EXPLAIN} {REFRESH}", "rows were rejected"
+)
+IMPOSSIBLE = LOST._replace(
+    name="impossible_row",
+    check="ohlc_range",
+    message="An impossible row was rejected: {detail} (line {line} of {source}).",
+    many="rows were rejected for impossible prices",
+)
+UNPLACED = LOST._replace(
+    name="row_of_no_share_rejected",
+    advice="`nse-pipeline sync --start {start} --end {day} --refresh` asks NSE again.",
+)
+REPLACED = LOST._replace(
+    name="spare_row_rejected",
+    severity="warning",
+    advice=f"Another source gave the bar. {EXPLAIN}",
+    many="rows were rejected, and other sources gave their bars",
+)
+NO_BAR = LOST._replace(
+    name="list_row_rejected",
+    severity="warning",
+    advice="`nse-pipeline captures --start {start} --end {day}` shows that file's load.",
+    many="rows were rejected in files that hold no bars",
+)
 
 
-def rejected_rows(
-    snapshot: Snapshot, instruments: Collection[Instrument] | None, start: date, end: date
-) -> Iterator[Finding]:
-    rejected = ledger.rejected_rows(snapshot.connection, start, end)
+def rejected_rows(scope: Scope) -> Iterator[Fault]:
+    snapshot = scope.snapshot
+    rejected = ledger.rejected_rows(snapshot.connection, scope.start, scope.end)
+    if scope.named:
+        rejected = [
+            (n, row) for n, row in rejected if not row.symbol or row.symbol in scope.symbols
+        ]
     loads = {load.id: load for load in ledger.loads_after(snapshot.connection)} if rejected else {}
     alike: dict[object, list[Load]] = defaultdict(list)
     for load in loads.values():
-        alike[_source(load)].append(load)
+        if not load.failure_reason:
+            alike[_source(load)].append(load)
     rejected = [
         (load_id, row)
         for load_id, row in rejected
-        if not any(
-            _supersedes(other, loads[load_id], row) for other in alike[_source(loads[load_id])]
-        )
+        if not (load := loads[load_id]).failure_reason  # a refused file is one refusal, no more
+        and not any(_supersedes(other, load, row) for other in alike[_source(load)])
     ]
-    stored = _loads_of_bars(snapshot, [row for _, row in rejected])
+    stored = _loads_of_bars(snapshot, [row for n, row in rejected if loads[n].bars_of])
 
     told: set[object] = set()
     for load_id, row in rejected:
@@ -38,29 +66,26 @@ def rejected_rows(
         first, last = (row.day, row.day) if row.day else _span(load)
         symbol = load.capture.subject if load.capture.kind == "history" else row.symbol
         owner = snapshot.directory.holder(symbol, last) if symbol else None
-        of_bars = bool(load.bars_of)
-        bar_from = stored.get((row.symbol, row.day), 0) if of_bars else 0
-        if last < start or end < first or bar_from > load_id:
+        bar_from = stored.get((row.symbol, row.day), 0) if load.bars_of else 0
+        if last < scope.start or scope.end < first or bar_from > load_id:
             continue
-        if instruments is not None and owner not in instruments:
+        if scope.named and owner not in scope.instruments:
             continue
-        # One bar is one finding, however many lines and files spoil it.
-        fault = (row.symbol, row.day, row.reason, row.impossible, of_bars)
-        if row.symbol and row.day and fault in told:
+        # One bar is one row, however many lines and files spoil it.
+        place = (row.symbol, row.day, bool(load.bars_of))
+        if row.symbol and row.day and place in told:
             continue
-        told.add(fault)
-        finding = Finding(
-            "rejected_rows",
-            "error" if of_bars and not bar_from else "warning",
-            owner.symbol if owner else symbol,
-            first,
-            last,
-            f"{row.reason}: {row.detail} (line {row.line} of {load.capture.source}).",
-            _ADVICE,
-        )
-        yield finding
-        if row.impossible:
-            yield replace(finding, check="ohlc_range", message=f"An impossible row: {row.detail}.")
+        told.add(place)
+        cause = IMPOSSIBLE if row.impossible else LOST
+        if not load.bars_of:
+            cause = NO_BAR
+        elif bar_from:
+            cause = REPLACED
+        elif not symbol:
+            cause = UNPLACED
+        values = {"reason": row.reason, "detail": row.detail, "line": row.line}
+        values["source"] = load.capture.source
+        yield Fault(cause, owner.symbol if owner else symbol, first, last, values, 0, symbol)
 
 
 def _source(load: Load) -> object:

@@ -2,93 +2,142 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
-from nse_pipeline.domain.bars import MONEY, NULL, OHLC, UNITS_PER_RUPEE, Flag, outside_range, rupees
-from nse_pipeline.domain.days import from_number
-from nse_pipeline.domain.findings import Finding
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nse_pipeline.domain.bars import MONEY, UNITS_PER_RUPEE, Flag, rupees
+from nse_pipeline.domain.findings import Cause, Fault
+from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.merge import differs
-from nse_pipeline.quality.batch import EXPLAIN, Batch
-from nse_pipeline.store import bars as stored
+from nse_pipeline.quality.scope import EXPLAIN, REFRESH, Scope, fault, symbol_on
+from nse_pipeline.store import bars, suspects
+
+Bar = dict[str, Any]
 
 _SLACK = 0.01  # NSE rounds the average price, and once rounded turnover too
-_REFETCH = f"{EXPLAIN} If NSE has corrected it since, `nse-pipeline sync --refresh` takes that."
+_DIFFER = (Flag.SOURCES_DISAGREE | Flag.REVISED).value
+_RANGE = "outside the day's range of {low:money} to {high:money}."
+_ADVICE = f"{EXPLAIN} {REFRESH}"
+
+OPEN_OUTSIDE = Cause(
+    "open_outside_range",
+    "ohlc_range",
+    "error",
+    "The open {open:money} is " + _RANGE,
+    _ADVICE,
+    "bars have an open outside the day's range",
+)
+CLOSE_OUTSIDE = OPEN_OUTSIDE._replace(
+    name="close_outside_range",
+    message="The close {close:money} is " + _RANGE,
+    many="bars have a close outside the day's range",
+)
+BOTH_OUTSIDE = OPEN_OUTSIDE._replace(
+    name="open_and_close_outside_range",
+    message="The open {open:money} and close {close:money} are " + _RANGE,
+    many="bars have an open and a close outside the day's range",
+)
+TURNOVER = Cause(
+    "turnover_outside_range",
+    "turnover",
+    "error",
+    "Turnover {turnover:money} on {volume} shares is an average " + _RANGE,
+    _ADVICE,
+    "bars have a turnover that does not fit their volume and prices",
+)
+AVERAGE = TURNOVER._replace(
+    name="average_outside_range",
+    message="The average price {vwap:money} is " + _RANGE,
+    many="bars have an average price outside the day's range",
+)
+DELIVERY = Cause(
+    "delivery_above_volume",
+    "delivery",
+    "error",
+    "Delivery of {delivered} is above the volume of {volume}.",
+    _ADVICE,
+    "bars have more delivery than volume",
+)
+DISAGREE = Cause(
+    "sources_differ",
+    "sources_disagree",
+    "warning",
+    "Sources disagree, and by rank {details}.",
+    EXPLAIN,
+    "bars have sources that give different values",
+)
+REVISED = Cause(
+    "revised",
+    "sources_disagree",
+    "info",
+    "A later file revised it: {details}.",
+    EXPLAIN,
+    "bars were revised by a later file",
+)
 
 
-def ohlc_range(batch: Batch) -> Iterator[Finding]:
-    opens, high, low, close = (batch.bars[name] for name in OHLC)
-    for row in batch.rows(outside_range(opens, high, low, close)):
-        strays = [
-            f"{name} {rupees(price)}"
-            for name, price in (("open", opens[row]), ("close", close[row]))
-            if not low[row] <= price <= high[row]
-        ]
-        subject = f"The {' and '.join(strays)} {'are' if strays[1:] else 'is'}"
-        message = f"{subject} outside {_range(low[row], high[row])}."
-        ends = opens[row], close[row]
-        ratio = max(max(ends) / high[row], low[row] / min(ends))
-        yield batch.finding(row, "ohlc_range", "error", message, _REFETCH, ratio)
-
-
-def turnover(batch: Batch) -> Iterator[Finding]:
-    low, high, volume, value, vwap = (
-        batch.bars[name] for name in ("low", "high", "volume", "turnover", "vwap")
+def value_faults(scope: Scope) -> Iterator[Fault]:
+    connection, directory = scope.snapshot.connection, scope.snapshot.directory
+    table = suspects.suspect_bars(connection, scope.symbols, scope.start, scope.end, _SLACK)
+    sources = _sources(
+        scope, table.filter(pc.not_equal(pc.bit_wise_and(table["flags"], _DIFFER), 0))
     )
-    least, most = low * (1 - _SLACK), high * (1 + _SLACK)
-    bad_value = (value < least * volume - UNITS_PER_RUPEE) | (
-        value > most * volume + UNITS_PER_RUPEE
-    )
-    bad_value &= (value != NULL) & (volume != NULL)
-    bad_vwap = (vwap != NULL) & ((vwap < least) | (vwap > most))
-    for row in batch.rows(bad_value | bad_vwap):
-        if bad_value[row]:
-            what = f"Turnover {rupees(value[row])} on {volume[row]} shares is an average"
-            average = value[row] / max(volume[row], 1)
-        else:
-            what = f"The average price {rupees(vwap[row])} is"
-            average = vwap[row]
-        message = f"{what} outside {_range(low[row], high[row])}."
-        yield batch.finding(row, "turnover", "error", message, _REFETCH, average / high[row])
+    for bar in table.to_pylist():
+        symbol, day = bar["symbol"], bar["date"]
+        owner = directory.holder(symbol, day)
+        if owner and owner in scope.instruments and symbol_on(owner, day) == symbol:
+            yield from _misfits(owner, bar)
+            if bar["flags"] & _DIFFER:
+                yield _difference(owner, bar, sources[symbol, day])
 
 
-def delivery(batch: Batch) -> Iterator[Finding]:
-    volume, delivered = batch.bars["volume"], batch.bars["delivery_quantity"]
-    for row in batch.rows((volume != NULL) & (delivered > volume)):
-        message = f"Delivery of {delivered[row]} is above the volume of {volume[row]}."
-        ratio = delivered[row] / max(volume[row], 1)
-        yield batch.finding(row, "delivery", "error", message, _REFETCH, ratio)
+def _misfits(owner: Instrument, bar: Bar) -> Iterator[Fault]:
+    low, high, volume = bar["low"], bar["high"], bar["volume"]
+
+    def found(cause: Cause, ratio: float, **values: int) -> Fault:
+        return fault(cause, owner, bar["date"], ratio, low=low, high=high, **values)
+
+    if strays := {name: bar[name] for name in ("open", "close") if not low <= bar[name] <= high}:
+        one = OPEN_OUTSIDE if "open" in strays else CLOSE_OUTSIDE
+        ratio = max(max(price / high, low / price) for price in strays.values())
+        yield found(BOTH_OUTSIDE if len(strays) > 1 else one, ratio, **strays)
+
+    least, most, value, vwap = low * (1 - _SLACK), high * (1 + _SLACK), bar["turnover"], bar["vwap"]
+    if None not in (value, volume) and not (
+        least * volume - UNITS_PER_RUPEE <= value <= most * volume + UNITS_PER_RUPEE
+    ):
+        yield found(TURNOVER, value / max(volume, 1) / high, turnover=value, volume=volume)
+    elif vwap is not None and not least <= vwap <= most:
+        yield found(AVERAGE, vwap / high, vwap=vwap)
+
+    if volume is not None and (delivered := bar["delivery_quantity"] or 0) > volume:
+        yield found(DELIVERY, delivered / max(volume, 1), delivered=delivered, volume=volume)
 
 
-def sources_disagree(batch: Batch) -> Iterator[Finding]:
-    rows = batch.rows((batch.bars["flags"] & (Flag.SOURCES_DISAGREE | Flag.REVISED)) != 0)
-    if not rows:
-        return
-    table, days, key = batch.bars.table.take(rows), batch.bars.days[rows], ["symbol", "date"]
-    span = from_number(days.min()), from_number(days.max())
-    observed = stored.observations(
-        batch.snapshot.connection, set(table["symbol"].to_pylist()), *span
-    )
-    sources = defaultdict(list)
-    for seen in observed.join(table.select(key), key, join_type="left semi").to_pylist():
-        sources[seen["symbol"], seen["date"]].append(seen)
-
-    for row, bar in zip(rows, table.to_pylist(), strict=True):
-        differences = {
-            f"{name} is {_shown(name, bar[name])}, not {_shown(name, seen[name])}"
-            for seen in sources[bar["symbol"], bar["date"]]
-            for name in differs(seen, bar)
-        }
-        details = "; ".join(sorted(differences)[:4])
-        if bar["flags"] & Flag.SOURCES_DISAGREE:
-            message = f"Sources disagree, and by rank {details}."
-            yield batch.finding(row, "sources_disagree", "warning", message, EXPLAIN)
-        else:
-            message = f"A later file revised it: {details}."
-            yield batch.finding(row, "sources_disagree", "info", message, EXPLAIN)
+def _sources(scope: Scope, flagged: pa.Table) -> dict[object, list[Bar]]:
+    """What each source said of these bars, by symbol and day."""
+    sources, key = defaultdict[object, list[Bar]](list), ["symbol", "date"]
+    spans = flagged.group_by("symbol").aggregate([("date", "min"), ("date", "max")])
+    alike = spans.group_by(["date_min", "date_max"]).aggregate([("symbol", "list")])
+    for span in alike.to_pylist():
+        observed = bars.observations(
+            scope.snapshot.connection, span["symbol_list"], span["date_min"], span["date_max"]
+        )
+        for seen in observed.join(flagged.select(key), key, join_type="left semi").to_pylist():
+            sources[seen["symbol"], seen["date"]].append(seen)
+    return sources
 
 
-def _range(low: int, high: int) -> str:
-    return f"the day's range of {rupees(low)} to {rupees(high)}"
+def _difference(owner: Instrument, bar: Bar, sources: list[Bar]) -> Fault:
+    def shown(name: str, row: Bar) -> object:
+        return rupees(row[name]) if name in MONEY else row[name]
 
-
-def _shown(name: str, value: int | str) -> object:
-    return rupees(int(value)) if name in MONEY else value
+    differences = {
+        f"{name} is {shown(name, bar)}, not {shown(name, seen)}"
+        for seen in sources
+        for name in differs(seen, bar)
+    }
+    cause = DISAGREE if bar["flags"] & Flag.SOURCES_DISAGREE else REVISED
+    return fault(cause, owner, bar["date"], details="; ".join(sorted(differences)[:4]))

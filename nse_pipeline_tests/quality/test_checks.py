@@ -86,7 +86,6 @@ def test_a_corrected_row_clears_its_error():
     assert [row[1:3] for row in found(DAYS[0])] == [
         ("ohlc_range", "AAA"),
         ("ohlc_range", "BBB"),
-        ("rejected_rows", "AAA"),
     ]
     load_bars([bar("AAA", DAYS[0]), bar("BBB", DAYS[0])])
     assert [row[:3] for row in found(DAYS[0])] == [("info", "sources_disagree", "BBB")]
@@ -115,7 +114,10 @@ def test_single_histories_show_their_own_gaps_and_staleness(standin):
         ("info", "stale", "THIN", DAYS[9], DAYS[9]),
     ]
     assert Counter(nse.check("WHOLE").days.values()) == {"session": 10, "closed": 2}
-    assert [row[:3] for row in found(DAYS[20], "WHOLE")] == [("warning", "stale", None)]
+    assert [row[:3] for row in found(DAYS[20], "WHOLE")] == [
+        ("error", "missing_session", "WHOLE"),
+        ("warning", "stale", None),
+    ]
 
 
 def test_counts_only_what_lies_in_the_range():

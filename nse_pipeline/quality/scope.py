@@ -1,0 +1,54 @@
+"""What one run of the checks looks at."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from nse_pipeline.domain.findings import Cause, Fault
+from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.store.snapshot import Snapshot
+
+EXPLAIN = "`nse-pipeline explain {symbol} {day}` shows NSE's line."
+REFRESH = "`nse-pipeline sync {symbol} --start {start} --end {day} --refresh` asks NSE again."
+
+
+@dataclass
+class Scope:
+    snapshot: Snapshot
+    start: date
+    end: date
+
+    @property
+    def named(self) -> bool:
+        return self.snapshot.names is not None
+
+    @cached_property
+    def instruments(self) -> set[Instrument]:
+        return set(self.snapshot.instruments)
+
+    @cached_property
+    def symbols(self) -> set[str]:
+        """Every symbol that those instruments have had."""
+        return {symbol for instrument in self.instruments for symbol in instrument.symbols}
+
+
+def fault(
+    cause: Cause,
+    instrument: Instrument,
+    day: date,
+    ratio: float = 1,
+    start: date | None = None,
+    **values: object,
+) -> Fault:
+    """A fault of one bar. `ratio` is the value over what it should be."""
+    size = round(100 * max(ratio, 1 / max(ratio, 1e-9)) - 100)
+    return Fault(
+        cause, instrument.symbol, start or day, day, values, size, symbol_on(instrument, day)
+    )
+
+
+def symbol_on(instrument: Instrument, day: date) -> str | None:
+    for span in instrument.spans:
+        if span.start <= day < span.until:
+            return span.symbol
+    return None
