@@ -4,14 +4,13 @@ A list always adds its rows, and a row replaces one that it corrects. A row that
 is retired only by a complete list.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
 from nse_pipeline.domain.action_coverage import KINDS, ActionCoverage
-from nse_pipeline.domain.action_text import normalise
+from nse_pipeline.domain.action_words import normalise, wording
 from nse_pipeline.domain.actions import FURTHEST_MOVE, Action, listed_again
 from nse_pipeline.domain.days import DAY, days_in, describe_span, india_day
 
@@ -93,13 +92,13 @@ def _overtaken(action: Action, newer: Sequence[ActionCoverage]) -> bool:
 
 def _corrects(new: Action, old: Action) -> bool:
     """The same action with other numbers, or with another ex-date."""
-    texts = normalise(new.text), normalise(old.text)
     if new.ex_date != old.ex_date:
-        reach = FURTHEST_MOVE / 2 if "dividend" in texts[0] else FURTHEST_MOVE  # they recur
-        return texts[0] == texts[1] and abs(new.ex_date - old.ex_date) <= reach
+        reach = FURTHEST_MOVE / 2 if "dividend" in old.kinds else FURTHEST_MOVE  # they recur
+        near = abs(new.ex_date - old.ex_date) <= reach
+        return near and normalise(new.text) == normalise(old.text)
     if old.kinds and "dividend" not in old.kinds:  # only dividends come in twos
         return old.kinds <= new.kinds
-    return len({re.sub(r" (rs )?[\d.]+\b| %", "", text) for text in texts}) == 1
+    return wording(new.text) == wording(old.text)
 
 
 def _heard_before(

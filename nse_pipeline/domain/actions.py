@@ -5,7 +5,8 @@ from datetime import date, datetime
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from nse_pipeline.domain.action_text import Effect, normalise, read_action, read_short_action
+from nse_pipeline.domain.action_text import Effect, read_action, read_short_action
+from nse_pipeline.domain.action_words import normalise, wording
 from nse_pipeline.domain.days import DAY, LATEST, india_day
 
 Segment = Literal["main", "sme", "etf", "user"]
@@ -13,6 +14,7 @@ Source = Literal["site", "bundle", "own"]
 BOARDS: tuple[Segment, ...] = ("main", "sme", "etf")
 
 FURTHEST_MOVE = 90 * DAY  # of an ex-date
+_ONLY_RUPEES_FROM = date(2010, 1, 1)  # earlier dividends can be percentages
 _CASH = {"dividend", "unread_dividend"}
 _EXACT = {"split", "bonus", "rights"}
 
@@ -36,7 +38,9 @@ class Action(NamedTuple):
             return self.part
         if self.factor:
             return (Effect("split", Fraction(self.factor)),)
-        return read_short_action(self.text) if self.source == "bundle" else read_action(self.text)
+        if self.source == "bundle":
+            return read_short_action(self.text)
+        return read_action(self.text, self.ex_date >= _ONLY_RUPEES_FROM)
 
     @property
     def kinds(self) -> set[str]:
@@ -96,8 +100,14 @@ def _without_repeats(rows: Sequence[Action]) -> list[Action]:
 def _replaces(new: Action, old: Action, effect: Effect) -> bool:
     if new.ex_date != old.ex_date:
         return _is_later_word(new, old) and _moved(old, effect, new)
-    if not (new.source == "site" or (old.source == "bundle" and _is_later_word(new, old))):
-        return False
+    if new.source == "bundle":
+        if old.source == "site":
+            return False
+        assert new.first_listed and old.first_listed
+        # A bundle can keep a wrong sum beside its correction.
+        amended = new.first_listed > old.first_listed and wording(new.text) == wording(old.text)
+        if not (amended or _is_later_word(new, old)):
+            return False
     if effect.kind in _CASH:
         return "dividend" in new.kinds
     # Any other event that the better row names may be this one, in other words.

@@ -6,16 +6,23 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from nse_pipeline.domain.action_text import Effect, normalise, read_action
+from nse_pipeline.domain.action_text import Effect, read_action, read_short_action
+from nse_pipeline.domain.action_words import normalise
+from nse_pipeline.domain.bars import EQUITY_SERIES
 
 UNREAD = Effect("unread")
 UNREAD_DIVIDEND = Effect("unread_dividend")
 DEMERGER = Effect("demerger")
+SCHEME = Effect("scheme")
 OTHER_BONUS = Effect("other_bonus")
 
 
 def dividend(amount):
     return Effect("dividend", amount=Fraction(amount))
+
+
+def percent(rate):
+    return Effect("dividend", Fraction(rate) / 100)
 
 
 def split(old, new):
@@ -61,6 +68,37 @@ READINGS = {
     "Bonus 1:1 Debentures": [OTHER_BONUS],
     "Scheme Of Arrangement - Bonus Ncrps 3:1": [OTHER_BONUS],
     "Buyback/Dividend Rs 3": [dividend(3)],
+    "Agm/Dividend - 950%": [percent(950)],
+    "Dividend 12.5 Per Cent (Pro-Rata)": [percent("12.5")],
+    "Agm/Div-Fin 30%+Spl 15%": [percent(30), percent(15)],
+    "Dividend 40% (Including Special 10%)": [percent(40)],
+    "Dividend 40% i.e. Rs 4 Per Share": [dividend(4)],
+    "Dividend Rs 4 (40%)": [dividend(4)],
+    "Div-Fin Rs 4+Spl 1.5": [dividend(4), dividend("1.5")],
+    "Interim Dividend - Rs 09 / Special Dividend - Rs 13": [dividend(9), dividend(13)],
+    "AGM/SPDV/DIV- RS 7 & 21": [dividend(7), dividend(21)],
+    "Agm/Div-R.6/- P Sh": [dividend(6)],
+    "Interest Dividend - Re 1 Per Share": [dividend(1)],
+    "Fv Spl-10 To 5 / Bon 1:2": [split(10, 5), bonus("2/3")],
+    "Split 10 To 1": [split(10, 1)],
+    "Bon-2:1 Spl-Rs 5/ To 1/Div60%": [bonus("1/3"), split(5, 1), percent(60)],
+    "BON1:3/FVSPLTFRMRS10TORS2": [bonus("3/4"), split(10, 2)],
+    "Face Value Split From 10/- To Face Value 5/-": [split(10, 5)],
+    "CNSLDATN RE 1 TO RS 5": [split(1, 5)],
+    "1:2 Bonus": [bonus("2/3")],
+    "Rhts@3:4 At Par": [rights("3/4", 0)],
+    "Rights At Par 1:2": [rights("1/2", 0)],
+    "Rights 1:2 At Face Value": [rights("1/2", 0)],
+    "RHTS 2:5 PRM@35/DIV RE.1": [rights("2/5", 35), dividend(1)],
+    "Composite Scheme Of Amalgamation And Arrangement": [SCHEME],
+    "Sch Of Arngmnt/Div-50%": [percent(50), SCHEME],
+    "Dividend Rs 7 Pursuant To Scheme": [dividend(7), SCHEME],
+    "Distribution - Rs 3 Per Unit Consists Of Interest Rs 2.01/Dividend Re 1": [dividend(3)],
+    "Distribution - 4.25 Per Unit": [dividend("4.25")],
+    "DIV/DISTRIB RS 3.5 PR UT": [dividend("3.5")],
+    "First Distribution - Interest Rs 2/ Return Of Capital Re 0.5": [dividend("2.5")],
+    "Interest Amount - Rs 1.20 Per Unit/ Return On Capital - Rs 1.20": [dividend("2.4")],
+    "Dividend - Rs 4.30 Per Unit/Interest Amount - Rs 0.31": [dividend("4.61")],
 }
 
 
@@ -79,6 +117,8 @@ def test_reads(text):
         "Buy-Back Of Shares At Rs 900",
         "Interest Payment",
         "Dividend - Nil",
+        "Nil",
+        "EXTRAORDNRY GENRL MEETNG",
     ],
 )
 def test_text_that_does_not_move_the_price_has_no_effect(text):
@@ -88,11 +128,13 @@ def test_text_that_does_not_move_the_price_has_no_effect(text):
 @pytest.mark.parametrize(
     "text",
     [
-        "Scheme Of Arrangement",
+        "Scheme Of Arrangement 1:2",
+        "SCH OF ARNGMNT/CAP REDCTN",
         "Scheme Of Amalgamation - Bonus 1:1",
         "Reduction Of Capital Rs 10 To Rs 2/Consolidation Rs 2 To Rs 10",
         "Split 1:10",
-        "Split 10 To 1",
+        "Split 1 To 10",
+        "Bonus 1:05",
         "Split Rs 2 To Rs 10",
         "Split Rs 10 To Rs 0",
         "Split Rs 10 To",
@@ -125,8 +167,12 @@ def test_a_doubtful_capital_event_is_unread(text):
     [
         "Interim Dividend",
         "Dividend - Rs  Per Share",
-        "AGM/Dividend-35%",
-        "Dividend 35 Per Cent",
+        "Distribution",
+        "Distribution Rs 3 Consisting Of Interest Rs 2 And Dividend Rs 2",
+        "Distribution Rs 3 Withdrawn",
+        "Interest Rs 3/Dividend Rs 2/Return Of Capital Re 1",
+        "Interest Rs 3/Dividend 2",
+        "Dividend Re 05",
         "Dividend 35",
         "Dividend Re.50",
         "Dividend Rs .50",
@@ -149,6 +195,33 @@ def test_a_dividend_with_no_sure_amount_is_unread(text):
 )
 def test_a_strange_word_takes_the_value_from_a_dividend(text):
     assert set(read_action(text)) == {UNREAD_DIVIDEND, UNREAD}
+
+
+def test_a_bare_number_is_rupees_once_percentages_are_gone():
+    assert read_action("Div-1.50", in_rupees=True) == (dividend("1.5"),)
+    assert read_action("Dividend For 2023", in_rupees=True) == (UNREAD_DIVIDEND,)
+
+
+CUT = {
+    "FV SPLT FRM RS 10 TO RS 2": [split(10, 2)],
+    "FV SPLT FRM RS 100 TO RS2": [UNREAD],
+    "FVSPLT FROM RS 100 TO RE1": [split(100, 1)],
+    "FV SPLIT FROM RS 10 TO RS": [UNREAD],
+    "CONSOLIDATION RE1 TO RS10": [UNREAD],
+    "AGM/DIV-RS 2.50/BONUS 1:1": [dividend("2.5"), UNREAD],
+    "BONUS 1:1/DIVIDEND- RS 12": [bonus("1/2"), UNREAD_DIVIDEND],
+    "BONUS 1:1/DIVIDEND RS 1.2": [bonus("1/2"), UNREAD_DIVIDEND],
+    "BONUS 1:1/DIVIDEND RS1.25": [bonus("1/2"), dividend("1.25")],
+    "RIGHTS 1:5 @ PREMIUM RS 4": [UNREAD],
+    "DIVIDEND - RS 12 PER SHAR": [dividend(12)],
+    "EXTRA ORDINARY GENERAL ME": [],
+}
+
+
+@pytest.mark.parametrize("text", CUT)
+def test_a_text_that_fills_the_bundles_field_counts_as_far_as_is_sure(text):
+    assert len(text) == 25
+    assert list(read_short_action(text)) == CUT[text]
 
 
 def test_noise_is_no_part_of_an_identity():
@@ -187,19 +260,20 @@ PIECES = sorted({piece for text in READINGS for piece in re.findall(r"\w+|\S", t
 @example("1." * 50_000 + "a" * 100_000)
 def test_any_text_gives_usable_effects(text):
     assert isinstance(normalise(text), str)
-    for effect in read_action(text):
-        assert (effect.ratio is not None) == (effect.kind in ("split", "bonus", "rights"))
-        assert (effect.amount is not None) == (effect.kind in ("split", "rights", "dividend"))
+    for effect in (*read_action(text), *read_short_action(text[:25])):
+        terms = (effect.ratio is not None) + (effect.amount is not None)
+        assert terms == {"split": 2, "rights": 2, "bonus": 1, "dividend": 1}.get(effect.kind, 0)
         assert effect.ratio is None or effect.ratio > 0
 
 
-def test_reads_99_percent_of_real_actions(real_data):
-    path = real_data / "reference/corporate_actions/CF-CA-equities.csv"
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        texts = [row["PURPOSE"] for row in csv.DictReader(file) if row["SERIES"] == "EQ"]
-    named = [text for text in texts if re.search("(?i)spli?t|bonus|consol|right|div|ivid", text)]
-    assert len(named) > 12_000
-    assert all(read_action(text) for text in named)
-    unread = [text for text in named if {UNREAD, UNREAD_DIVIDEND} & set(read_action(text))]
-    print(f"{len(unread)} of {len(named)} unread")
-    assert len(unread) <= len(named) / 100
+def test_reads_nearly_all_of_the_sites_real_texts(real_data):
+    texts = []
+    for path in real_data.glob("reference/corporate_actions*/CF-CA-*.csv"):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            texts += [r["PURPOSE"] for r in csv.DictReader(file) if r["SERIES"] in EQUITY_SERIES]
+    named = re.compile("(?i)spli?t|bonus|consol|right|div|ivid|distri|scheme")
+    assert all(read_action(text) for text in texts if named.search(text))
+    read = [effects for text in texts if (effects := read_action(text, in_rupees=True))]
+    unread = [effects for effects in read if {UNREAD, UNREAD_DIVIDEND} & set(effects)]
+    print(f"{len(unread)} of {len(read)} unread")
+    assert len(read) > 14_000 and len(unread) <= len(read) / 250
