@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 import nse_pipeline as nse
-from nse_pipeline.cli import checking, fetching, serving, showing
+from nse_pipeline.cli import analysing, checking, fetching, serving
 from nse_pipeline.cli.output import print_table, say
 from nse_pipeline.domain.days import DAY, today
 from nse_pipeline.errors import NsePipelineError
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 def demo(with_ui: bool, port: int) -> None:
     """Show the whole product on an invented market. Touches neither NSE nor your data."""
     from nse_pipeline.orchestration.runtime.environment import dagster_environment
-    from nse_pipeline.orchestration.runtime.server import require_free_port
+    from nse_pipeline.orchestration.runtime.server import require_free_ports, with_pages
     from nse_pipeline.settings import Settings
     from nse_pipeline.standin import StandIn, demo_market
 
     if with_ui:
-        require_free_port(port)
+        require_free_ports(port)
     home = Path(tempfile.mkdtemp(prefix="nse-pipeline-demo-"))
     last = today()  # once, since midnight in India may pass meanwhile
     with StandIn(demo_market(last)) as standin:
@@ -36,6 +36,7 @@ def demo(with_ui: bool, port: int) -> None:
         settings = Settings.model_construct(
             home=home, site_url=standin.url, files_url=standin.url, request_interval_seconds=0
         )
+        settings = with_pages(settings, port)
         say(f"Every company here is invented. A stand-in for NSE serves them at {standin.url}.")
         with dagster_environment(settings):
             _one_share(settings, last)
@@ -87,9 +88,9 @@ def _whole_market(report: Path, last: date) -> None:
     _bars(SPLIT, on.split - 3 * DAY, on.split + DAY, adjusted=True)
 
     _heading("4. The source of every number")
-    _run(showing.explain, SPLIT, on.bonus)
+    _run(analysing.explain, SPLIT, on.bonus)
     say()
-    _run(showing.explain, SPLIT, on.holiday)
+    _run(analysing.explain, SPLIT, on.holiday)
 
     _heading("5. The checks, which find the two faults planted in this market")
     _run(checking.check, "--html", report)

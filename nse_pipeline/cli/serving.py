@@ -11,14 +11,18 @@ if TYPE_CHECKING:
     from nse_pipeline.settings import Settings
 
 port = click.option(
-    "--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="The UI's port."
+    "--port",
+    type=click.IntRange(1, 65534),
+    default=3000,
+    show_default=True,
+    help="Dagster's port. The pages take the next.",
 )
 
 
 @click.command()
 @port
 def ui(port: int) -> None:
-    """Start Dagster's UI and daemon on 127.0.0.1, with the run history in the home."""
+    """Start Dagster's UI and daemon, and the pages of every share, on 127.0.0.1."""
     from nse_pipeline.settings import Settings
 
     serve_ui(Settings(), port)
@@ -27,7 +31,8 @@ def ui(port: int) -> None:
 def serve_ui(settings: "Settings", port: int) -> None:
     from nse_pipeline.orchestration.runtime.server import serve
 
-    def announce(url: str) -> None:
+    def announce(url: str, pages: str) -> None:
+        say(f"Charts, bars and the report are at {pages}")
         say(f"The UI is at {url} (Ctrl-C stops it).")
         say("To load a share, click Materialize all here, and add its symbol as a partition:")
         say(f"{url}/locations/nse_pipeline.definitions/jobs/populate_daily_bars")

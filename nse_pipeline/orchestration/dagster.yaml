@@ -16,6 +16,6 @@ python_logs:
   managed_python_loggers: [nse_pipeline]
 retention:
   sensor:
-    purge_after_days: 30
+    purge_after_days: { skipped: 3, success: 30, failure: 30 }
   schedule:
     purge_after_days: 90

@@ -6,7 +6,7 @@ import dagster as dg
 
 from nse_pipeline.domain.days import DAY, days_in, today
 from nse_pipeline.orchestration.defs.location import definitions
-from nse_pipeline.orchestration.defs.partitions import RANGE_TAGS
+from nse_pipeline.orchestration.defs.partitions import RANGE_TAGS, by_day
 from nse_pipeline.standin import invent_market
 
 
@@ -55,12 +55,22 @@ def materializations(instance, asset):
     ]
 
 
+def colours(instance, asset, days):
+    """The partitions that the UI shows as green or red."""
+    keys = [*map(str, days)]
+    found = instance.get_status_by_partition(dg.AssetKey(asset), keys, by_day)
+    names = {"MATERIALIZED": "green", "FAILED": "red"}
+    return {key: names[status.value] for key, status in found.items() if status}
+
+
 def check_results(instance, asset, name):
-    """Whether the check last passed, by partition."""
+    """Whether the check passed, for the partitions in which the UI shows a result."""
     key = dg.AssetCheckKey(dg.AssetKey(asset), name)
-    history = instance.event_log_storage.get_asset_check_execution_history(key, 10_000)
-    done = [record for record in reversed(history) if record.status.value != "PLANNED"]
-    return {record.partition: record.status.value == "SUCCEEDED" for record in done}
+    return {
+        info.partition_key: info.latest_execution_status.value == "SUCCEEDED"
+        for info in instance.event_log_storage.get_asset_check_partition_info([key])
+        if info.latest_execution_status.value != "PLANNED" and info.is_current
+    }
 
 
 def failed_checks(result):
@@ -70,3 +80,52 @@ def failed_checks(result):
 
 def failure(result):
     return result.get_step_failure_events()[0].step_failure_data.error
+
+
+class Sensor:
+    """Ticks as the daemon does: keeps the cursor, and runs each request once."""
+
+    def __init__(self, instance, name):
+        self.instance, self.sensor = instance, defs().resolve_sensor_def(name)
+        self.cursor, self.keys = None, set()
+
+    def tick(self, status=None):
+        """The requests that were run, or that ended in `status` unrun, or why there were none."""
+        instance = self.instance
+        context = dg.build_sensor_context(
+            instance, self.cursor, definitions=defs(), resources=defs().resources
+        )
+        try:
+            tick = self.sensor.evaluate_tick(context)
+        except dg.Failure as error:
+            return f"Failed: {error.description}"
+        self.cursor = tick.cursor
+        for event in tick.asset_events:
+            instance.report_runless_asset_event(event)
+        for change in tick.dynamic_partitions_requests or ():
+            for key in change.partition_keys:
+                instance.delete_dynamic_partition(change.partitions_def_name, key)
+        requests = [r for r in tick.run_requests if not r.run_key or r.run_key not in self.keys]
+        for request in requests:
+            self.keys.add(request.run_key)
+            job = request.job_name or self.sensor.job_name
+            tags = {**request.tags, "dagster/sensor_name": self.sensor.name}
+            if status:
+                instance.add_run(dg.DagsterRun(job, status=status, tags=tags))
+            else:
+                self.result = run_job(
+                    instance,
+                    job,
+                    tags=tags,
+                    run_config=request.run_config,
+                    asset_selection=request.asset_selection,
+                )
+        return requests or tick.skip_message
+
+
+def mirror(instance):
+    """Ticks a new mirror_sensor until it rests. Gives the number of its runs."""
+    sensor, runs = Sensor(instance, "mirror_sensor"), 0
+    while isinstance(sensor.tick(), list):
+        runs += 1
+    return runs

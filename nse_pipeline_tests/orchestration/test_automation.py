@@ -9,39 +9,16 @@ from nse_pipeline.orchestration.defs.partitions import RANGE_TAGS
 from nse_pipeline.standin import HISTORY, writers
 from nse_pipeline.store import reminders
 from nse_pipeline_tests.orchestration.runs import (
+    Sensor,
     ago,
     defs,
     failure,
     load_days,
     materializations,
     populate,
-    run_job,
 )
 
 pytestmark = pytest.mark.usefixtures("market")
-
-
-class Sensor:
-    """Ticks as the daemon does: keeps the cursor, and runs each request once."""
-
-    def __init__(self, instance, name):
-        self.instance, self.sensor = instance, defs().resolve_sensor_def(name)
-        self.cursor, self.keys = None, set()
-
-    def tick(self, status=None):
-        """The requests that were run, or that ended in `status` unrun, or why there were none."""
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=defs())
-        tick = self.sensor.evaluate_tick(context)
-        self.cursor = tick.cursor
-        requests = [request for request in tick.run_requests if request.run_key not in self.keys]
-        for request in requests:
-            self.keys.add(request.run_key)
-            tags = {**request.tags, "dagster/sensor_name": self.sensor.name}
-            if status:
-                self.instance.add_run(dg.DagsterRun(self.sensor.job_name, status=status))
-            else:
-                self.result = run_job(self.instance, self.sensor.job_name, tags=tags)
-        return requests or tick.skip_message
 
 
 def days_of(requests):

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import dagster as dg
 import pytest
@@ -9,12 +8,16 @@ from nse_pipeline.ingest.home import Home
 from nse_pipeline.loading.upsert import pending
 from nse_pipeline.standin import HISTORY, IDENTITY_HEADERS, Answer, Market, bar, linked
 from nse_pipeline_tests.orchestration.runs import (
+    Sensor,
     ago,
+    check_results,
     defs,
     failed_checks,
     failure,
     materializations,
+    mirror,
     populate,
+    run_job,
 )
 
 WEEK = {"start": "2025-03-03", "end": "2025-03-07"}
@@ -41,10 +44,11 @@ def test_a_click_stores_and_shows_the_last_30_days(database, market, instance):
     assert (partition, shown["inserted"]) == ("FAKE0001", 30)
     assert (shown["request_from"], shown["last_trading_date"]) == (str(ago(29)), str(ago(0)))
     assert shown["capture_sha256"] == captured["capture_sha256"] and HISTORY in shown["source_url"]
-    assert shown["chart"].startswith("![Candlesticks](data:image/png;base64,")
+    assert list(shown)[:3] == ["message", "chart", "bars"]  # the result comes before the counters
+    assert shown["chart"] == captured["page"] == "http://127.0.0.1:3001/share/FAKE0001"
     served = market.history("FAKE0001", ago(29), ago(0))
     assert [(row.data["date"], row.data["close"]) for row in shown["bars"].records] == [
-        (str(row.day), str(row.close)) for row in served
+        (str(row.day), str(row.close)) for row in reversed(served)
     ]
 
 
@@ -60,16 +64,16 @@ def test_a_click_stores_and_shows_the_last_30_days(database, market, instance):
 def test_a_bad_request_makes_no_run_and_no_call(standin, instance, home, config, reason):
     with pytest.raises(dg.Failure) as refusal:
         populate(instance, "FAKE0001", **config)
-    assert not hasattr(sys, "tracebacklimit") and str(refusal.value).startswith(reason)
+    assert str(refusal.value).startswith(reason)
     assert not instance.get_runs() and not standin.log and not home.exists()
 
 
 def test_the_bars_are_made_again_offline_after_the_history_is_pruned(standin, market, instance):
-    captured = populate(instance, "fake0001", only="instrument_csv", start=ago(4))
+    captured = populate(instance, "FAKE0001", only="instrument_csv", start=ago(4))
     instance.delete_run(captured.run_id)
     asked = len(standin.log)
     for _ in range(2):
-        assert populate(instance, "fake0001", only="instrument_bars").success
+        assert populate(instance, "FAKE0001", only="instrument_bars").success
     counts = [
         (m["inserted"], m["unchanged"]) for _, m in materializations(instance, "instrument_bars")
     ]
@@ -80,7 +84,7 @@ def test_the_bars_are_made_from_what_only_the_command_line_fetched(standin, mark
     fetched = nse.populate_daily_bars("FAKE0002")
     asked = len(standin.log)
     assert populate(instance, fetched.global_instrument_id, only="instrument_bars").success
-    [(_, shown)] = materializations(instance, "instrument_bars")
+    shown = dict(materializations(instance, "instrument_bars"))["FAKE0002"]
     assert shown["capture_sha256"] == fetched.capture_sha256 and len(standin.log) == asked
     assert "NO_CAPTURE" in failure(populate(instance, "FAKE0003", only="instrument_bars")).message
 
@@ -132,16 +136,60 @@ def test_a_rejected_rows_text_is_never_markdown(standin, instance):
 def test_a_window_with_no_bars_is_no_failure(standin, instance):
     standin.market = Market.of(week())
     result = populate(instance, "M&M", start="2025-03-08", end="2025-03-09")
-    assert result.success and not failed_checks(result)
+    assert result.success and not result.get_asset_check_evaluations()  # nothing was examined
     assert materializations(instance, "instrument_bars")[0][1]["status"] == "NO_DATA"
+
+
+def test_the_checks_cover_the_shares_stored_bars_whatever_window_was_loaded(
+    standin, instance, webhook
+):
+    standin.market = Market.of(week(low=105.5))
+    populate(instance, "M&M", start="2025-03-03", end="2025-03-05")
+    result = populate(instance, "M&M", start="2025-03-06", end="2025-03-07")
+    assert check_results(instance, "instrument_bars", "ohlc_range") == {"M&M": False}
+    page = failed_checks(result)["ohlc_range", "M&M"].metadata["page"]
+    assert page.url == "http://127.0.0.1:3001/share/M%26M"
+    assert [told["event"] for told in webhook] == ["check_failed"]  # it was news only once
+
+
+def test_days_that_nobody_asked_for_are_no_gap(market, instance):
+    for start, end in ((ago(9), ago(0)), (ago(39), ago(25)), (ago(9), ago(0))):
+        assert not failed_checks(populate(instance, "FAKE0001", start=start, end=end))
+
+
+def test_a_share_has_one_result_under_any_name_and_ends_with_one_partition(standin, instance):
+    for name, low in (("m&m", 100), ("M&M.NS", 105.5)):
+        standin.market = Market.of(week(low=low))
+        populate(instance, name, **WEEK)
+    results = check_results(instance, "instrument_bars", "ohlc_range")
+    assert results == dict.fromkeys(["m&m", "M&M", "M&M.NS"], False)
+    mirror(instance)
+    assert instance.get_dynamic_partitions("instruments") == ["M&M"]
+
+
+@pytest.mark.parametrize("only", [None, [dg.AssetKey("instrument_bars")]])
+def test_a_launch_with_no_partition_is_refused_in_a_sentence(standin, instance, only):
+    error = failure(run_job(instance, "populate_daily_bars", asset_selection=only))
+    assert error.message.startswith("NO_PARTITION: Choose one share") and not standin.log
+
+
+def test_a_run_can_change_a_setting(standin, market, instance):
+    standin.script(HISTORY, 503, repeat=True)
+    instance.add_dynamic_partitions("instruments", ["FAKE0001"])
+    config = {"resources": {"settings": {"config": {"max_retries": 0}}}}
+    run_job(instance, "populate_daily_bars", partition_key="FAKE0001", run_config=config)
+    assert len(standin.requests(HISTORY)) == 1
 
 
 def test_a_refused_reply_is_recorded_and_fails_in_plain_words(standin, market, instance, webhook):
     standin.script(HISTORY, Answer(200, b"<html>Access denied</html>"))
+    failures = Sensor(instance, "failure_sensor")
+    failures.tick()
     error = failure(populate(instance, "FAKE0001"))
     assert "NON_CSV_RESPONSE: NSE's reply for FAKE0001 was archived" in error.message
     assert not (error.stack or error.cause or error.context)
     assert not pending(Home()) and not materializations(instance, "instrument_bars")
+    failures.tick()
     [told] = webhook
     assert (told["event"], told["failure_reason"]) == ("run_failed", "NON_CSV_RESPONSE")
 

@@ -3,23 +3,17 @@ from datetime import date
 import dagster as dg
 
 import nse_pipeline as nse
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration.defs.mirror import Mirror
+from nse_pipeline.domain.days import days_in
 from nse_pipeline.standin import Market, bar, invent_market, writers
 from nse_pipeline_tests.orchestration.runs import (
+    Sensor,
     ago,
     check_results,
     load_days,
     materializations,
+    mirror,
     populate,
 )
-
-
-def mirror(instance):
-    """As at a start of the UI."""
-    fresh = Mirror(instance, Home())
-    while fresh.step():
-        pass
 
 
 def partitions(instance, asset):
@@ -54,43 +48,45 @@ def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance,
     standin.market = invent_market("2025-03-06", "2025-03-12", shares=3)
     standin.withhold(date(2025, 3, 11))
     nse.sync(start="2025-03-06", end="2025-03-12")
-    Mirror(instance, Home()).step()  # the UI is stopped part-way
+    Sensor(instance, "mirror_sensor").tick()  # the UI is stopped part-way
     assert partitions(instance, "market_bars") == ["2025-03-10", "2025-03-12"]
     mirror(instance)
     days = [f"2025-03-{day:02}" for day in (6, 7, 8, 9, 10, 12)]
     assert partitions(instance, "market_bars") == partitions(instance, "market_files") == days
 
 
-def test_an_old_day_that_is_shown_again_keeps_a_check_result(standin, instance):
+def test_every_day_of_a_long_sync_has_its_checks(standin, instance):
     standin.market = invent_market("2025-03-06", "2025-04-15", shares=3)
     load_days(instance, date(2025, 3, 7), date(2025, 3, 8))
     nse.sync(start="2025-03-10", end="2025-04-15")  # which proves that Saturday closed
     mirror(instance)
-    saturday = dg.AssetRecordsFilter(dg.AssetKey("market_bars"), asset_partitions=["2025-03-08"])
-    [latest] = instance.fetch_materializations(saturday, 1).records
-    assert latest.asset_materialization.metadata["day"].value == "market closed"
-    key = dg.AssetCheckKey(dg.AssetKey("market_bars"), "ohlc_range")
-    history = instance.event_log_storage.get_asset_check_execution_history(key, 100)
-    assert latest.storage_id in {
-        r.evaluation.target_materialization_data.storage_id for r in history
-    }
+    days = map(str, days_in(date(2025, 3, 7), date(2025, 4, 15)))
+    assert check_results(instance, "market_bars", "ohlc_range") == dict.fromkeys(days, True)
 
 
 def test_what_a_run_reported_is_not_shown_twice(market, instance):
-    populate(instance, market.companies[0].isin)
     load_days(instance, ago(2), ago(1))
-    mirror(instance)
-    assert partitions(instance, "instrument_bars") == [market.companies[0].isin]
-    assert partitions(instance, "market_bars") == [str(ago(2)), str(ago(1))]
+    populate(instance, "FAKE0001")
+    assert mirror(instance) == 0
 
 
-def test_a_partition_waits_while_a_run_is_at_work_on_it(market, instance):
-    tags = {"dagster/partition": "FAKE0001"}
-    run = instance.add_run(dg.DagsterRun("job", tags=tags, status=dg.DagsterRunStatus.STARTING))
-    for symbol in ("FAKE0001", "FAKE0002"):
-        nse.populate_daily_bars(symbol)
+def test_a_market_file_that_mends_a_shares_bar_mends_its_check(standin, instance):
+    standin.market = Market.of([bar("TCS", ago(1), 100, high=102, low=101)])
+    populate(instance, "TCS")
+    standin.market = Market.of([bar("TCS", ago(1), 100, high=102, low=99)])
+    nse.sync(start=ago(1), end=ago(1))
+    assert check_results(instance, "instrument_bars", "ohlc_range") == {"TCS": False}
     mirror(instance)
-    assert partitions(instance, "instrument_bars") == ["FAKE0002"]
+    assert check_results(instance, "instrument_bars", "ohlc_range") == {"TCS": True}
+
+
+def test_it_waits_for_a_run_and_tries_again_after_its_own_broke_off(clock, market, instance):
+    run = instance.add_run(dg.DagsterRun("job", status=dg.DagsterRunStatus.STARTING))
+    nse.populate_daily_bars("FAKE0001")
+    sensor = Sensor(instance, "mirror_sensor")
+    assert "in progress" in sensor.tick()
     instance.report_run_failed(run)
-    mirror(instance)
-    assert partitions(instance, "instrument_bars") == ["FAKE0001", "FAKE0002"]
+    sensor.tick(dg.DagsterRunStatus.CANCELED)
+    clock(ago(0), "12:10")
+    sensor.tick()
+    assert partitions(instance, "instrument_bars") == ["FAKE0001"]

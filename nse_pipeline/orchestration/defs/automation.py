@@ -10,10 +10,10 @@ from nse_pipeline.domain.planning import windows_over
 from nse_pipeline.errors import TransportError
 from nse_pipeline.ingest.blocks import pause_reason
 from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration.defs import jobs
+from nse_pipeline.orchestration.defs import jobs, metadata
+from nse_pipeline.orchestration.defs.history import unfinished_runs
 from nse_pipeline.orchestration.defs.partitions import DAYS_IN_A_RUN, RANGE_TAGS
 from nse_pipeline.orchestration.defs.publication import newly_published, wanted_days
-from nse_pipeline.orchestration.instance import unfinished_runs
 from nse_pipeline.sources.webhook import notify
 from nse_pipeline.store import ledger
 
@@ -75,7 +75,7 @@ def report_sensor(context: dg.SensorEvaluationContext) -> Decision:
         return dg.SkipReason("A run is in progress.")
     event = context.instance.get_latest_materialization_event(dg.AssetKey("quality_report"))
     report = event and event.asset_materialization
-    seen = report and report.metadata.get("last_load")
+    seen = report and report.metadata.get(metadata.VERSION)
     with Home() as home, home.database.read() as connection:
         loads = ledger.loads_after(connection, int(str(seen.value)) if seen else 0)
     if stored := [load.id for load in loads if not load.failure_reason]:

@@ -1,79 +1,70 @@
 """Turns the findings of the one `check()` into a result for each check and partition."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import dagster as dg
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData as Target,
-)
 
 from nse_pipeline.domain.findings import CHECKS, Finding
+from nse_pipeline.orchestration.defs.history import latest_events
 from nse_pipeline.orchestration.defs.metadata import findings_table
-from nse_pipeline.settings import Settings
-from nse_pipeline.sources.webhook import notify
+from nse_pipeline.orchestration.private import check_target
 
-Findings = Mapping[str, Sequence[Finding]]  # by partition
-
-_OTHERS = "other_checks"
-_NAMED = {
-    "instrument_bars": ("ohlc_range", "rejected_rows", "instrument_gap"),
-    "market_bars": ("ohlc_range", "rejected_rows", "missing_session"),
-}
+OTHERS = "other_checks"
 _MEANING = CHECKS | {
-    _OTHERS: "No other check finds an error: turnover, delivery, or a session's count of rows."
+    OTHERS: "No other check finds an error: turnover, delivery, or a session's count of rows."
 }
 
 
-def specs(asset: str, partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetCheckSpec]:
+class Review(NamedTuple):
+    """What the checks found in one partition."""
+
+    faults: Mapping[str, Sequence[Finding]]  # by check; one that examined nothing is left out
+    examined: str
+    page: str
+
+
+def specs(
+    asset: str, names: Sequence[str], partitions: dg.PartitionsDefinition[str]
+) -> list[dg.AssetCheckSpec]:
     return [
         dg.AssetCheckSpec(name, asset=asset, description=_MEANING[name], partitions_def=partitions)
-        for name in (*_NAMED[asset], _OTHERS)
+        for name in names
     ]
 
 
-def results(
-    instance: dg.DagsterInstance, asset: str, findings: Findings
-) -> Iterator[dg.AssetCheckEvaluation | dg.Output[None]]:
-    """What a step yields. An AssetCheckResult would do, but over a range it names no partition."""
-    yield from evaluations(instance, asset, findings)
-    yield from (dg.Output(None, f"{asset}_{name}") for name in (*_NAMED[asset], _OTHERS))
+def by_check(names: Collection[str], findings: Sequence[Finding]) -> dict[str, list[Finding]]:
+    """A check fails on its own errors and warnings, and `other_checks` on any other error."""
+    faults: dict[str, list[Finding]] = {name: [] for name in names}
+    for finding in findings:
+        if finding.check in names and finding.severity != "info":
+            faults[finding.check].append(finding)
+        elif finding.severity == "error" and OTHERS in names:
+            faults[OTHERS].append(finding)
+    return faults
 
 
 def evaluations(
-    instance: dg.DagsterInstance, asset: str, findings: Findings
+    instance: dg.DagsterInstance, asset: str, reviews: Mapping[str, Review]
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    """Call it once the partitions are materialized: each result points to its materialization."""
-    key, named = dg.AssetKey(asset), _NAMED[asset]
-    wanted = dg.AssetRecordsFilter(key, asset_partitions=list(findings))
-    targets = {
-        r.partition_key: Target(storage_id=r.storage_id, run_id=r.run_id, timestamp=r.timestamp)
-        for r in reversed(instance.fetch_materializations(wanted, len(findings)).records)
-    }
-    for partition, found in findings.items():
-        faults = {n: [f for f in found if f.check == n and f.severity != "info"] for n in named}
-        faults[_OTHERS] = [f for f in found if f.check not in named and f.severity == "error"]
-        for name, rows in faults.items():
+    """Call it once the partitions are materialized: each result points to its materialization.
+
+    An AssetCheckResult would do, but in a run over a range it names no partition.
+    """
+    targets = latest_events(instance, asset, reviews)
+    for partition, review in reviews.items():
+        target = check_target(targets[partition]) if partition in targets else None
+        shown = {"page": dg.MetadataValue.url(review.page), "examined": review.examined}
+        for name, rows in review.faults.items():
             mild = bool(rows) and all(row.severity != "error" for row in rows)
+            listed = {"findings": len(rows), "rows": findings_table(rows)} if rows else {}
             yield dg.AssetCheckEvaluation(
-                key,
+                dg.AssetKey(asset),
                 name,
                 passed=not rows,
-                metadata={"findings": len(rows), "rows": findings_table(rows)} if rows else {},
-                target_materialization_data=targets.get(partition),
+                metadata=shown | listed,
+                target_materialization_data=target,
                 severity=dg.AssetCheckSeverity.WARN if mild else dg.AssetCheckSeverity.ERROR,
                 blocking=False,
                 partition=partition,
             )
-
-
-def tell_errors(settings: Settings, run_id: str, subject: str, findings: Findings) -> bool:
-    """Tells the webhook of the errors, in one message. True if there were any."""
-    errors = list({f: 0 for found in findings.values() for f in found if f.severity == "error"})
-    if errors:
-        names, first = sorted({error.check for error in errors}), errors[0]
-        text = (
-            f"{subject} failed {', '.join(names)}. The first of {len(errors)}: "
-            f"{first.symbol or 'market'} {first.end}: {first.message}"
-        )
-        notify(settings, "check_failed", text, run_id=run_id, checks=names)
-    return bool(errors)

@@ -7,25 +7,29 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from nse_pipeline.domain.days import Span, request_window
-from nse_pipeline.domain.findings import Finding
+from nse_pipeline.domain.days import EARLIEST, LATEST, Span, request_window
 from nse_pipeline.domain.gate import Resolved
-from nse_pipeline.domain.records import Load
-from nse_pipeline.errors import ContentError, NsePipelineError
+from nse_pipeline.domain.identity import clean_name
+from nse_pipeline.domain.records import Capture
+from nse_pipeline.errors import ContentError, InstrumentError, NsePipelineError, UsageError
 from nse_pipeline.ingest import populate
 from nse_pipeline.ingest.capture import as_series
-from nse_pipeline.ingest.home import Home
 from nse_pipeline.ingest.resolve import resolve
+from nse_pipeline.loading import loader
 from nse_pipeline.loading.parse import parse
-from nse_pipeline.loading.upsert import upsert
-from nse_pipeline.orchestration.defs import checks, metadata
-from nse_pipeline.orchestration.defs.captures import latest_history
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.loading.upsert import unloaded
+from nse_pipeline.orchestration.defs import checks, metadata, shares
+from nse_pipeline.orchestration.defs.alerts import tell_errors
 from nse_pipeline.orchestration.defs.partitions import by_instrument
-from nse_pipeline.orchestration.defs.steps import Failed, working
-from nse_pipeline.quality.checks import check
+from nse_pipeline.orchestration.defs.resources import PipelineSettings
+from nse_pipeline.orchestration.defs.steps import working
+from nse_pipeline.orchestration.private import Failed, silent_outputs
+from nse_pipeline.pages.links import Links
 from nse_pipeline.settings import Settings
+from nse_pipeline.store import ledger
 
-_CHECKS = checks.specs("instrument_bars", by_instrument)
+_CHECKS = checks.specs("instrument_bars", shares.CHECKS, by_instrument)
 
 
 class Request(dg.Config):
@@ -50,75 +54,118 @@ def _refuse_bad_request(config: Request) -> dict[str, Any]:
 
 
 @dg.op(name="resolve", description="Finds the symbol that NSE may be asked for.")
-def resolve_op(context: dg.OpExecutionContext, config: Request) -> dict[str, Any]:
-    with working(context, asks_nse=True) as home:
+def resolve_op(
+    context: dg.OpExecutionContext, config: Request, settings: PipelineSettings
+) -> dict[str, Any]:
+    with working(context, settings, asks_nse=True) as home:
         window = config.window(home.settings)
         return {
-            "instrument": asdict(resolve(home, context.partition_key)),
+            "instrument": asdict(resolve(home, _named(context))),
             "window": [*map(str, window)],
             "series": as_series(config.series),
         }
 
 
 @dg.op(name="capture", description="Asks NSE, and archives the reply byte for byte.")
-def capture_op(context: dg.OpExecutionContext, request: dict[str, Any]) -> dict[str, Any]:
-    with working(context) as home:
+def capture_op(
+    context: dg.OpExecutionContext, settings: PipelineSettings, request: dict[str, Any]
+) -> None:
+    with working(context, settings) as home:
         start, end = request["window"]
         window = request_window(start, end, home.settings.request_window_days)
         kept = populate.capture(home, Resolved(**request["instrument"]), window, request["series"])
-        context.add_output_metadata(metadata.of_capture(kept))
-        return {"capture": kept.id}
+        context.add_output_metadata(metadata.of_capture(kept, Links.of(home.settings)))
 
 
-@dg.op(name="parse", description="Reads the archived reply, with no network.")
-def parse_op(context: dg.OpExecutionContext, reference: Any) -> dict[str, Any]:
-    with working(context) as home:
-        if reference:
-            kept = home.archive.capture(reference["capture"])
-        else:
-            kept = latest_history(home, context.partition_key)
-        load = parse(home, kept).load
-        context.add_output_metadata(metadata.row_counts(load))
+@dg.op(
+    name="parse",
+    description="Reads the archived reply, with no network.",
+    ins={"archived": dg.In(dg.Nothing)},
+)
+def parse_op(context: dg.OpExecutionContext, settings: PipelineSettings) -> dict[str, Any]:
+    with settings.storage() as storage:
+        own = _capture_of(context.instance, context.run)
+        kept = storage.archive.capture(own) if own else _latest_reply(storage, _named(context))
+        context.add_output_metadata(metadata.row_counts(parse(storage, kept).load))
         return {"capture": kept.id}
 
 
 @dg.op(
     name="upsert",
-    description="Stores the bars in one transaction, and checks them.",
+    description="Stores the bars in one transaction, and checks all that the share has.",
     out={"result": dg.Out(dg.Nothing)}
     | {spec.get_python_identifier(): dg.Out(dg.Nothing) for spec in _CHECKS},
 )
-def upsert_op(context: dg.OpExecutionContext, reference: dict[str, Any]) -> Iterator[Any]:
-    with working(context) as home:
+def upsert_op(
+    context: dg.OpExecutionContext, settings: PipelineSettings, reference: dict[str, Any]
+) -> Iterator[Any]:
+    with settings.storage() as storage:
         # Only references travel between steps, and a window is parsed again in no time.
-        [load] = upsert(home, [parse(home, home.archive.capture(reference["capture"]))])
+        load = loader.load(storage, storage.archive.capture(reference["capture"])).load
+        message = populate.result_of(load).message
         if load.failure_reason:
-            raise ContentError(load.failure_reason, populate.result_of(load).message)
-        symbol = load.capture.subject or context.partition_key
-        shown, found = review(home, load, symbol)
-        findings = {context.partition_key: found}
-        checks.tell_errors(home.settings, context.run_id, symbol, findings)
-    context.log.info(shown["message"])
-    yield dg.Output(None, metadata=shown)
-    yield from checks.results(context.instance, "instrument_bars", findings)
+            raise ContentError(load.failure_reason, message)
+        context.log.info(message)
+        asked = load.capture.subject or context.partition_key
+        symbol = shares.symbol_of(storage.directory([asked]), asked)
+        version, findings = metadata.store_version(storage), shares.findings_of(storage, [symbol])
+        yield from shares.events(storage, context.instance, {symbol: load}, findings, version)
+        # An old fault fails its check, but is no news.
+        first, last = load.capture.start or EARLIEST, load.capture.end or LATEST
+        news = [found for found in findings[symbol] if found.start <= last and found.end >= first]
+        tell_errors(storage.settings, context.run_id, symbol, news)
+    yield from silent_outputs(context.selected_output_names)
 
 
-def review(home: Home, load: Load, symbol: str) -> tuple[metadata.Metadata, list[Finding]]:
-    """What to show for a stored load, and what the checks find in its days."""
-    days = load.capture.start or load.first_date, load.capture.end or load.last_date
-    known = home.directory([symbol]).get(symbol)
-    found = check(symbol, *days, settings=home.settings).findings if known else []
-    own = [finding for finding in found if finding.symbol]
-    return metadata.of_window(load, symbol, own, home.settings), own
-
-
-@dg.graph_asset(partitions_def=by_instrument, config=_refuse_bad_request)
+@dg.graph_asset(partitions_def=by_instrument, config=_refuse_bad_request, group_name="one_share")
 def instrument_csv() -> Any:
-    """NSE's reply for one instrument, archived as proof. A click takes the last 30 days."""
+    """NSE's reply for one share, archived. A partition is a symbol, such as TCS."""
     return capture_op(resolve_op())
 
 
-@dg.graph_asset(partitions_def=by_instrument, check_specs=_CHECKS)
+@dg.graph_asset(
+    partitions_def=by_instrument,
+    check_specs=_CHECKS,
+    group_name="one_share",
+    ins={"instrument_csv": dg.AssetIn(dagster_type=dg.Nothing)},
+)
 def instrument_bars(instrument_csv: Any) -> Any:
-    """Exact, checked bars from the instrument's latest reply. Needs no network."""
+    """One share's exact, checked bars. A partition is a symbol, such as TCS. Needs no network."""
     return upsert_op(parse_op(instrument_csv))._asdict()
+
+
+def _named(context: dg.OpExecutionContext) -> str:
+    if not context.has_partition_key:
+        advice = "Choose one share: click Materialize all, and add its symbol as a partition."
+        raise UsageError("NO_PARTITION", advice)
+    return context.partition_key
+
+
+def _capture_of(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> str | None:
+    """The id of the reply that this run archived, or the run that it repeats."""
+    while run:
+        for entry in instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION):
+            if (made := entry.asset_materialization) and made.asset_key == instrument_csv.key:
+                return str(made.metadata["capture"].value)
+        run = instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
+    return None
+
+
+def _latest_reply(storage: Storage, name: str) -> Capture:
+    """The instrument's newest reply, whether Dagster or the command line asked for it."""
+    name = clean_name(name)
+    instrument = storage.directory([name]).get(name)
+    symbols = instrument.symbols if instrument else {name}
+    with storage.database.read() as connection:
+        loads = [ledger.latest_load(connection, "history", symbol) for symbol in symbols]
+    captures = [load.capture for load in loads if load] + [
+        capture
+        for capture in unloaded(storage)
+        if capture.kind == "history"
+        and (capture.subject in symbols or capture.instrument_id == name)
+    ]
+    if not captures:
+        raise InstrumentError(
+            "NO_CAPTURE", f"No reply for {name} is archived. Materialize instrument_csv too."
+        )
+    return max(captures, key=lambda capture: capture.retrieved_at)

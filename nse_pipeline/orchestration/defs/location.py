@@ -3,7 +3,9 @@
 import dagster as dg
 
 from nse_pipeline.orchestration.defs import automation, instrument, jobs, market, report, upkeep
-from nse_pipeline.orchestration.defs.references import References
+from nse_pipeline.orchestration.defs.alerts import failure_sensor
+from nse_pipeline.orchestration.defs.mirror import mirror_sensor, show_loads
+from nse_pipeline.orchestration.defs.resources import PipelineSettings, References
 from nse_pipeline.settings import Settings
 
 
@@ -13,6 +15,12 @@ def definitions() -> dg.Definitions:
     if settings.broker_url:
         from nse_pipeline.orchestration.runtime.celery_executor import on_workers as executor
 
+    mirror = dg.sensor(
+        job=show_loads,
+        description=mirror_sensor.__doc__,
+        minimum_interval_seconds=min(settings.poll_seconds, 10),
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )(mirror_sensor)
     return dg.Definitions(
         assets=dg.load_assets_from_modules([instrument, market, report, upkeep]),
         jobs=[
@@ -21,9 +29,10 @@ def definitions() -> dg.Definitions:
             jobs.sync_watchlist,
             jobs.nightly_upkeep,
             jobs.write_report,
+            show_loads,
         ],
-        sensors=automation.sensors(settings.poll_seconds),
+        sensors=[*automation.sensors(settings.poll_seconds), mirror, failure_sensor],
         schedules=[automation.nightly_schedule],
-        resources={"io_manager": References()},
+        resources={"settings": PipelineSettings.configure_at_launch(), "io_manager": References()},
         executor=executor,
     )

@@ -1,22 +1,45 @@
 """What became of each calendar day of the market: its files, its state and its findings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 
-from nse_pipeline.domain.days import days_in, is_weekday
+import dagster as dg
+
+from nse_pipeline.domain.calendar import Calendar
+from nse_pipeline.domain.days import DAY, days_in, is_weekday
 from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.records import NO_SUCH_FILE, Load
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration.defs import metadata
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.orchestration.defs import checks, metadata
+from nse_pipeline.pages.links import Links
 from nse_pipeline.quality.checks import check
 from nse_pipeline.store import calendar, ledger
 
+CHECKS = ("ohlc_range", "rejected_rows", "missing_session", checks.OTHERS)
 _STATES = {"session": "session", "closed": "market closed"}
 _ADVICE = "Materialize market_files and market_bars for this day, or import its file."
 
 
-def describe_days(home: Home, days: Sequence[date]) -> dict[date, metadata.Metadata]:
+def events(
+    storage: Storage,
+    instance: dg.DagsterInstance,
+    days: Sequence[date],
+    findings: Mapping[str, list[Finding]],
+    version: int,
+    assets: Sequence[str] = ("market_files", "market_bars"),
+) -> Iterator[dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation]:
+    links, reviews = Links.of(storage.settings), {}
+    for day, shown in describe_days(storage, days).items():
+        page, key = links.report(day, day), str(day)
+        shown |= metadata.page(page) | {metadata.VERSION: version}
+        for asset in assets:
+            yield dg.AssetMaterialization(asset, metadata=shown, partition=key)
+        reviews[key] = checks.Review(checks.by_check(CHECKS, findings[key]), shown["day"], page)
+    yield from checks.evaluations(instance, "market_bars", reviews)
+
+
+def describe_days(home: Storage, days: Sequence[date]) -> dict[date, metadata.Metadata]:
     with home.database.read() as connection:
         known = calendar.calendar(connection)
         loads = ledger.market_loads(connection, min(days), max(days))
@@ -40,7 +63,7 @@ def days_of(load: Load) -> list[date]:
     return days_in(load.first_date, load.last_date)
 
 
-def check_days(home: Home, days: Sequence[date]) -> dict[str, list[Finding]]:
+def check_days(home: Storage, days: Sequence[date]) -> dict[str, list[Finding]]:
     found = check(None, min(days), max(days), settings=home.settings).findings
     with home.database.read() as connection:
         known = calendar.calendar(connection)
@@ -68,3 +91,15 @@ def check_days(home: Home, days: Sequence[date]) -> dict[str, list[Finding]]:
             message = "No file of this day is archived."
             own.append(Finding("missing_session", "warning", None, day, day, message, _ADVICE))
     return by_day
+
+
+def around(calendar: Calendar, days: Iterable[date]) -> set[date]:
+    """The days, and those next to them that they proved closed."""
+    found = set(days)
+    for day in list(found):
+        for step in (-DAY, DAY):
+            near = day + step
+            while near not in found and calendar.state(near) == "closed":
+                found.add(near)
+                near += step
+    return found

@@ -1,28 +1,34 @@
 """What a materialization shows. Text from NSE goes into text and tables, never into markdown."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
 
 import dagster as dg
-import pyarrow as pa
 
 from nse_pipeline.domain.days import describe_span
 from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.records import Capture, Load
-from nse_pipeline.errors import NsePipelineWarning
-from nse_pipeline.ingest.populate import result_of
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Summary
-from nse_pipeline.quality.charts import candlestick
-from nse_pipeline.reading.export import as_text
-from nse_pipeline.reading.frames import read_bars
-from nse_pipeline.settings import Settings
+from nse_pipeline.pages.links import Links
+from nse_pipeline.store import ledger
 
 Metadata = dict[str, Any]
 
+VERSION = "store_version"  # of the store that an event describes, so that the mirror can skip it
+
 _MOST_ROWS = 100
-_BAR_COLUMNS = ("date", "series", "open", "high", "low", "close", "volume", "turnover", "flags")
+
+
+def store_version(storage: Storage) -> int:
+    """A number that grows with every load."""
+    with storage.database.read() as connection:
+        return ledger.last_load_id(connection)
+
+
+def page(url: str) -> Metadata:
+    return {"page": dg.MetadataValue.url(url)}
 
 
 def fields(values: Mapping[str, object]) -> Metadata:
@@ -57,40 +63,17 @@ def row_counts(load: Load) -> Metadata:
     return {name: count for name, count in vars(load).items() if name.startswith("rows_")}
 
 
-def of_capture(capture: Capture) -> Metadata:
-    return fields(
-        {
-            "provider_symbol": capture.subject,
-            "request_from": capture.start,
-            "request_to": capture.end,
-            "source_url": capture.source,
-            "capture_sha256": capture.sha256,
-            "bytes": capture.size,
-        }
-    )
-
-
-def of_window(load: Load, symbol: str, findings: Iterable[Finding], settings: Settings) -> Metadata:
-    """One instrument's load: its result, and the bars that are now stored for those days."""
-    result = fields(vars(result_of(load)))
-    if not load.first_date:
-        return result
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NsePipelineWarning)
-        span = load.first_date, load.last_date
-        bars = read_bars(symbol, *span, exact=True, columns=_BAR_COLUMNS, settings=settings)
-    bars = bars.tail(_MOST_ROWS)
-    rows = as_text(pa.Table.from_pandas(bars, preserve_index=False)).to_pylist()
-    days = [date.fromisoformat(row["date"][:10]) for row in rows]
-    marked = [f.end for f in findings if f.severity == "error" and f.end >= days[0]]
-    return {
-        "chart": dg.MetadataValue.md(f"![Candlesticks]({candlestick(bars, symbol, marked)})"),
-        **result,
-        "bars": table(
-            _BAR_COLUMNS,
-            ((row | {"date": day}).values() for row, day in zip(rows, days, strict=True)),
-        ),
+def of_capture(capture: Capture, links: Links) -> Metadata:
+    described = {
+        "provider_symbol": capture.subject,
+        "request_from": capture.start,
+        "request_to": capture.end,
+        "source_url": capture.source,
+        "capture_sha256": capture.sha256,
+        "bytes": capture.size,
+        "capture": capture.id,
     }
+    return page(links.share(capture.subject or "")) | fields(described)
 
 
 def of_files(loads: Iterable[Load]) -> Metadata:

@@ -1,147 +1,156 @@
-"""Shows in the UI what the command line loads, so that loading never has to import Dagster."""
+"""Keeps the partitions true to the store, whoever loaded it, so loading never imports Dagster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from itertools import pairwise
+from itertools import islice
+from typing import Any
 
 import dagster as dg
 
-from nse_pipeline.domain.days import DAY, days_in
-from nse_pipeline.domain.identity import Directory
+from nse_pipeline.domain.days import now
 from nse_pipeline.domain.records import Load
-from nse_pipeline.ingest.home import Home
 from nse_pipeline.loading.parse import parse
-from nse_pipeline.orchestration.defs import checks, metadata
-from nse_pipeline.orchestration.defs.instrument import review
-from nse_pipeline.orchestration.defs.market_days import check_days, days_of, describe_days
-from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS, RANGE_TAGS
-from nse_pipeline.orchestration.instance import (
-    expect_many_events,
-    forget_runless_checks,
-    started_runs,
-)
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.orchestration.defs import market_days, metadata, shares
+from nse_pipeline.orchestration.defs.history import latest_events, unfinished_runs
+from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS, by_instrument
+from nse_pipeline.orchestration.defs.resources import PipelineSettings
+from nse_pipeline.orchestration.private import expect_many_events
+from nse_pipeline.pages.links import Links
 from nse_pipeline.store import calendar, ledger
 
 # A large import is shown a slice at a time, newest first, so that a later fetch does not wait.
-_DAYS_AT_ONCE, _INSTRUMENTS_AT_ONCE = 200, 10
-_CHECKED_DAYS = 31 * DAY  # of the newest; `nse-pipeline check` is far quicker over years
+_DAYS_AT_ONCE, _SHARES_AT_ONCE = 366, 200
+_RETRY_SECONDS = 600
+_BROKEN = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED])
 
 
-class Mirror:
-    def __init__(self, instance: dg.DagsterInstance, home: Home) -> None:
-        self._instance, self._home = instance, home
-        expect_many_events(instance)
-        self._name = f"nse_pipeline/mirrored/{home.database.location}"
-        saved = instance.daemon_cursor_storage.get_cursor_values({self._name})
-        self._read = self._saved = int(saved.get(self._name, 0))
-        # The latest load of each partition that is still to be shown.
-        self._days: dict[str, Load] = {}
-        self._symbols: dict[str, Load] = {}
-        self._checked_from = date.max
+class Unshown:
+    """The next slice of the partitions that changed after a load, and do not show it yet."""
 
-    def step(self) -> bool:
-        """Shows a slice of the new loads. True if it got anywhere, and so may have more."""
-        self._read_ledger()
-        waiting = len(self._days) + len(self._symbols)
-        if waiting:
-            # A run reports its own loads when it ends, so its partitions wait until then.
-            tags = [run.tags for run in started_runs(self._instance)]
-            single = [tag["dagster/partition"] for tag in tags if "dagster/partition" in tag]
-            ranges = [[tag.get(name, "") for name in RANGE_TAGS] for tag in tags]
-            self._show_instruments(single)
-            self._show_days([*ranges, *([key, key] for key in single)])
-        left = len(self._days) + len(self._symbols)
-        if not left and self._saved != self._read:
-            self._instance.daemon_cursor_storage.set_cursor_values({self._name: str(self._read)})
-            self._saved = self._read
-        return left < waiting
-
-    def _read_ledger(self) -> None:
-        with self._home.database.read() as connection:
-            if ledger.last_load_id(connection) < self._read:
-                self._read = 0  # another database has taken its place
-            loads = ledger.loads_after(connection, self._read)
-            if not loads:
-                return
+    def __init__(self, storage: Storage, instance: dg.DagsterInstance, after_load: int) -> None:
+        self._storage, self._instance = storage, instance
+        # A run that broke off may have left a partition without its checks.
+        self._broken = set(instance.get_run_ids(_BROKEN))
+        self.version = metadata.store_version(storage)
+        with storage.database.read() as connection:
+            loads = ledger.loads_after(connection, after_load)
             known = calendar.calendar(connection)
-        directory = self._home.directory()
-        sessions: dict[date, Load] = {}
+        days: dict[date, int] = {}
         for load in loads:
             if load.bars_of == "market":
-                sessions |= dict.fromkeys(days_of(load), load)
-            elif load.layout in ("history", "quote") and days_of(load):
-                self._symbols |= {_key(directory, name): load for name in self._names(load)}
-        self._days |= {str(day): load for day, load in sessions.items()}
-        for before, after in pairwise(known.days):
-            if after in sessions and known.sessions[after].follows == before:
-                closed = days_in(before + DAY, after - DAY)
-                self._days |= dict.fromkeys(map(str, closed), sessions[after])
-        if sessions:
-            self._checked_from = max(sessions) - _CHECKED_DAYS
-        self._read = loads[-1].id
+                days |= dict.fromkeys(market_days.around(known, market_days.days_of(load)), load.id)
+        changed = {str(day): days[day] for day in sorted(days, reverse=True)}
+        stale = islice(self._stale("market_bars", changed), _DAYS_AT_ONCE)
+        self.days = sorted(map(date.fromisoformat, stale))
+        self.shares = self._shares(loads, max(days.values(), default=0))
 
-    def _names(self, load: Load) -> list[str]:
+    def _shares(self, loads: Sequence[Load], market_load: int) -> dict[str, Load | None]:
+        directory = self._storage.directory()
+        own = {
+            shares.symbol_of(directory, name): load
+            for load in loads
+            if load.bars_of in ("share", "unnamed") and load.first_date and not load.failure_reason
+            for name in self._names(load)
+        }
+        newest_first = sorted(own, key=lambda symbol: -own[symbol].id)
+        loaded = self._stale("instrument_bars", {symbol: own[symbol].id for symbol in newest_first})
+        found: dict[str, Load | None] = {symbol: own[symbol] for symbol in loaded}
+        # The market's files can mend or spoil the bars of any share that has a result.
+        listed = set(self._instance.get_dynamic_partitions(INSTRUMENTS))
+        shown = listed & self._instance.get_materialized_partitions(dg.AssetKey("instrument_bars"))
+        for key in self._stale("instrument_bars", dict.fromkeys(sorted(shown), market_load)):
+            found.setdefault(shares.symbol_of(directory, key), None)
+        return dict(islice(found.items(), _SHARES_AT_ONCE))
+
+    def _names(self, load: Load) -> Iterable[str]:
         if load.capture.subject:
             return [load.capture.subject]
-        return list(parse(self._home, load.capture).bars["symbol"].unique().to_pylist())
+        return list(parse(self._storage, load.capture).bars["symbol"].unique().to_pylist())
 
-    def _show_instruments(self, busy: list[str]) -> None:
-        if not self._symbols:
-            return
-        directory = self._home.directory()
-        free = self._symbols.keys() - {_key(directory, name) for name in busy}
-        keys = sorted(free, key=lambda key: -self._symbols[key].id)[:_INSTRUMENTS_AT_ONCE]
-        loads = {key: self._symbols.pop(key) for key in keys}
-        for key in self._unreported("instrument_bars", loads, lambda name: _key(directory, name)):
-            load = loads[key]
-            shown, found = review(self._home, load, key)
-            self._instance.add_dynamic_partitions(INSTRUMENTS, [key])
-            if not load.capture.imported:
-                self._report("instrument_csv", key, metadata.of_capture(load.capture))
-            self._report("instrument_bars", key, shown)
-            self._report_checks("instrument_bars", {key: found})
+    def _stale(self, asset: str, changed: Mapping[str, int]) -> Iterator[str]:
+        """Of the partitions, each with the version at which it changed, those that show older."""
+        keys = iter(changed)
+        while some := list(islice(keys, _DAYS_AT_ONCE)):
+            shown = dict.fromkeys(some, 0)
+            for observed in (False, True):
+                for key, record in latest_events(self._instance, asset, some, observed).items():
+                    event = record.asset_event
+                    version: Any = event and event.metadata.get(metadata.VERSION)
+                    if version and record.run_id not in self._broken:
+                        shown[key] = max(shown[key], version.value)
+            yield from (key for key in some if not changed[key] <= shown[key] <= self.version)
 
-    def _show_days(self, busy: list[list[str]]) -> None:
-        free = [key for key in self._days if not any(a <= key <= b for a, b in busy)]
-        loads = {key: self._days.pop(key) for key in sorted(free)[-_DAYS_AT_ONCE:]}
-        if days := [*map(date.fromisoformat, self._unreported("market_bars", loads))]:
-            # A new materialization voids a day's check results, so those must be made again.
-            before = self._instance.get_materialized_partitions(dg.AssetKey("market_bars"))
-            for day, shown in describe_days(self._home, days).items():
-                self._report("market_files", str(day), {})
-                self._report("market_bars", str(day), shown)
-            if due := [day for day in days if day >= self._checked_from or str(day) in before]:
-                self._report_checks("market_bars", check_days(self._home, due))
 
-    def _unreported(
-        self, asset: str, loads: dict[str, Load], key_of: Callable[[str], str] | None = None
-    ) -> Iterator[str]:
-        """The partitions with no materialization since their load.
+class Since(dg.Config):
+    after_load: int = 0
 
-        `key_of` is for assets whose partitions can go by other names too.
-        """
-        stored = {key: load.stored_at.timestamp() for key, load in loads.items() if load.stored_at}
-        if not stored:
-            return
-        wanted = dg.AssetRecordsFilter(
-            dg.AssetKey(asset),
-            asset_partitions=None if key_of else list(stored),
-            after_timestamp=min(stored.values()),
+
+@dg.op(name="show", out={})
+def show_op(
+    context: dg.OpExecutionContext, config: Since, settings: PipelineSettings
+) -> Iterator[Any]:
+    instance = context.instance
+    expect_many_events(instance)
+    with settings.storage() as storage:
+        unshown = Unshown(storage, instance, config.after_load)
+        if loads := unshown.shares:
+            links = Links.of(storage.settings)
+            replies = latest_events(instance, "instrument_csv", loads)
+            for symbol, load in loads.items():
+                if load and not load.capture.imported and not _shows(replies.get(symbol), load):
+                    shown = metadata.of_capture(load.capture, links)
+                    yield dg.AssetMaterialization("instrument_csv", None, shown, symbol)
+            findings = shares.findings_of(storage, loads)
+            yield from shares.events(storage, instance, loads, findings, unshown.version)
+        if days := unshown.days:
+            found = market_days.check_days(storage, days)
+            yield from market_days.events(storage, instance, days, found, unshown.version)
+
+
+def _shows(record: dg.EventLogRecord | None, load: Load) -> bool:
+    event = record and record.asset_event
+    return bool(event and event.metadata.get("capture") == dg.MetadataValue.text(load.capture.id))
+
+
+# A run, since Dagster keeps only one check result without a run for each partition.
+@dg.job(executor_def=dg.in_process_executor)
+def show_loads() -> None:
+    """Shows in the partitions what the command line has loaded. It loads nothing itself."""
+    show_op()
+
+
+def mirror_sensor(context: dg.SensorEvaluationContext, settings: PipelineSettings) -> Any:
+    """Shows what the command line loads, with its checks. It never asks NSE."""
+    instance = context.instance
+    with settings.storage() as storage:
+        shown, version = int(context.cursor or 0), metadata.store_version(storage)
+        if shown == version:
+            return dg.SkipReason("The partitions show what is stored.")
+        if unfinished_runs(instance):
+            return dg.SkipReason("A run is in progress, and shows its own loads.")
+        after = shown if shown < version else 0  # or else another database has taken its place
+        unshown = Unshown(storage, instance, after)
+        if unshown.days or unshown.shares:
+            work = f"{version} {unshown.days[:1]} {list(unshown.shares)[:1]}"
+            return dg.RunRequest(
+                f"{work} {now().timestamp() // _RETRY_SECONDS:.0f}",
+                dg.RunConfig({"show": Since(after_load=after)}),
+            )
+        if any(not backfill.backfill_end_timestamp for backfill in instance.get_backfills(limit=5)):
+            return dg.SkipReason("A backfill is in progress, and may need its partitions.")
+        return dg.SensorResult(
+            skip_reason="The partitions show what is stored.",
+            cursor=str(unshown.version),
+            dynamic_partitions_requests=_drop_other_names(storage, instance),
         )
-        records = self._instance.fetch_materializations(wanted, 10_000, ascending=True).records
-        reported = {(key_of or str)(r.partition_key or ""): r.timestamp for r in records}
-        yield from (key for key, moment in stored.items() if reported.get(key, 0) < moment)
-
-    def _report(self, asset: str, key: str, shown: metadata.Metadata) -> None:
-        event = dg.AssetMaterialization(asset, metadata=shown, partition=key)
-        self._instance.report_runless_asset_event(event)
-
-    def _report_checks(self, asset: str, findings: checks.Findings) -> None:
-        forget_runless_checks(self._instance, asset, list(findings))
-        for evaluation in checks.evaluations(self._instance, asset, findings):
-            self._instance.report_runless_asset_event(evaluation)
 
 
-def _key(directory: Directory, name: str) -> str:
-    instrument = directory.get(name)
-    return instrument.symbol if instrument else name
+def _drop_other_names(
+    storage: Storage, instance: dg.DagsterInstance
+) -> list[dg.DeleteDynamicPartitionsRequest]:
+    """A share that was loaded as `tcs`, by its ISIN or by a former symbol keeps one partition."""
+    directory, keys = storage.directory(), instance.get_dynamic_partitions(INSTRUMENTS)
+    shown = instance.get_materialized_partitions(dg.AssetKey("instrument_bars"))
+    others = [key for key in keys if shares.symbol_of(directory, key) in shown - {key}]
+    return [by_instrument.build_delete_request(others)] if others else []

@@ -3,40 +3,43 @@
 import dagster as dg
 
 from nse_pipeline.domain.days import DAY, today
-from nse_pipeline.ingest.home import Home
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.orchestration.defs import metadata
-from nse_pipeline.orchestration.defs.steps import working
+from nse_pipeline.orchestration.defs.resources import PipelineSettings
+from nse_pipeline.pages.links import Links
 from nse_pipeline.quality.checks import check
 from nse_pipeline.quality.report import write_report
-from nse_pipeline.store import ledger
 
-_REACH = 92 * DAY  # so that it costs the same on thirty years as on one
-
-
-@dg.asset(deps=["market_bars"])
-def quality_report(context: dg.AssetExecutionContext) -> None:
-    """`report.html` in the home: the verdict on the newest three months of stored bars."""
-    with working(context) as home:
-        context.add_asset_metadata(_write(home))
+_REACH = 365 * DAY  # so that it costs the same on thirty years as on one
 
 
-def report_after(context: dg.AssetExecutionContext, home: Home) -> None:
+@dg.asset(deps=["market_bars"], group_name="quality")
+def quality_report(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
+    """The verdict on the newest year of bars, with a link to the current report."""
+    with settings.storage() as storage:
+        context.add_asset_metadata(_write(storage))
+
+
+def report_after(context: dg.AssetExecutionContext, storage: Storage) -> None:
     """For the loads that many users never make. As dependencies, the UI would warn of each."""
-    context.log_event(dg.AssetMaterialization(quality_report.key, metadata=_write(home)))
+    context.log_event(dg.AssetMaterialization(quality_report.key, metadata=_write(storage)))
 
 
-def _write(home: Home) -> metadata.Metadata:
-    with home.database.read() as connection:
-        last_load = ledger.last_load_id(connection)
-    ends = [found.traded[1] for found in home.directory().instruments if found.traded]
-    result = check(None, max(ends, default=today()) - _REACH, settings=home.settings)
-    path = home.settings.home / "report.html"
+def _write(storage: Storage) -> metadata.Metadata:
+    settings, version = storage.settings, metadata.store_version(storage)
+    traded = [found.traded for found in storage.directory().instruments if found.traded]
+    first = min((span[0] for span in traded), default=today())
+    last = max((span[1] for span in traded), default=today())
+    result = check(None, last - _REACH if first < last - _REACH else None, settings=settings)
+    path = settings.home / "report.html"
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_report(result, path, home.settings)
+    write_report(result, path, settings)
+    verdict = "passed" if result.passed else "failed"
     return {
-        "verdict": "passed" if result.passed else "failed",
-        "path": dg.MetadataValue.path(path),
+        "verdict": verdict if result.bars else "not checked",
+        "report": dg.MetadataValue.url(Links.of(settings).report(result.start)),
         "bars": result.bars,
-        "last_load": last_load,
         "findings": metadata.findings_table(result.findings),
+        "path": dg.MetadataValue.path(path),
+        metadata.VERSION: version,
     }

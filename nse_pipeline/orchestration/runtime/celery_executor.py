@@ -9,15 +9,13 @@ from typing import Any
 
 import dagster as dg
 from celery.exceptions import TaskRevokedError  # type: ignore[import-untyped]
-from dagster._core.execution.retries import RetryMode
 from dagster_celery.core_execution_loop import core_celery_execution_loop
-from dagster_celery.executor import CeleryExecutor, _submit_task
+from dagster_celery.executor import CeleryExecutor
 
 from nse_pipeline.errors import NsePipelineError
-from nse_pipeline.orchestration.defs.steps import Failed
+from nse_pipeline.orchestration.private import NO_RETRIES, Failed, submit_to_worker
 from nse_pipeline.orchestration.runtime.broker import CELERY_OPTIONS, Broker
 from nse_pipeline.settings import Settings
-from nse_pipeline.sources.webhook import notify
 
 _MOST_LOSSES = 2  # a step that kills its worker must not go through the whole team
 
@@ -30,7 +28,7 @@ def on_workers(context: dg.InitExecutorContext) -> dg.Executor:
 
 class _Executor(CeleryExecutor):
     def __init__(self, broker: Broker) -> None:
-        super().__init__(RetryMode.DISABLED, broker.url, broker.url, config_source=CELERY_OPTIONS)
+        super().__init__(NO_RETRIES, broker.url, broker.url, config_source=CELERY_OPTIONS)
         self._broker = broker
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
@@ -45,7 +43,7 @@ class _WatchedStep:
 
     def __init__(self, broker: Broker, app: Any, context: Any, step: Any, *rest: Any) -> None:
         self._broker, self._context, self._key = broker, context, step.key
-        self._submit = partial(_submit_task, app, context, step, *rest)
+        self._submit = partial(submit_to_worker, app, context, step, *rest)
         self._result, self._losses, self._revoked = self._submit(), 0, False
 
     def get(self) -> Any:
@@ -67,10 +65,7 @@ class _WatchedStep:
             self._losses += 1
             cause = f"The worker {worker} died during {self._key}."
             if self._losses > _MOST_LOSSES:
-                error = NsePipelineError("WORKER_LOST", f"{cause} Check the workers' memory.")
-                details = {"run_id": self._context.run_id, "failure_reason": error.reason}
-                notify(Settings(), "run_failed", error.message, **details)
-                raise Failed(error)
+                raise Failed(NsePipelineError("WORKER_LOST", f"{cause} Check the workers' memory."))
             self._context.log.warning(f"{cause} The step goes to another.")
             self._result = self._submit()
         return bool(self._result.ready())

@@ -1,34 +1,37 @@
-"""Serves Dagster's UI and daemon on loopback."""
+"""Serves Dagster's UI and daemon, and the pages beside them, on loopback."""
 
-import logging
 import os
+import runpy
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from threading import Event, Thread
 
 import dagster as dg
-from dagster._cli.dev import dev_command
 from filelock import FileLock, Timeout
 
 from nse_pipeline.errors import NsePipelineError
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration.defs.mirror import Mirror
-from nse_pipeline.orchestration.instance import open_instance, started_runs
+from nse_pipeline.orchestration.defs.history import started_runs
+from nse_pipeline.orchestration.instance import open_instance
+from nse_pipeline.pages.links import Links
+from nse_pipeline.pages.server import serving
 from nse_pipeline.settings import Settings
 
-log = logging.getLogger(__name__)
-
 HOST = "127.0.0.1"  # the UI has no login
-_MIRROR_SECONDS = 2
 
 
-def serve(settings: Settings, port: int, announce: Callable[[str], None]) -> None:
-    """Returns after Ctrl-C or SIGTERM. `announce` is given the URL once it answers."""
-    require_free_port(port)
+def with_pages(settings: Settings, port: int) -> Settings:
+    """The settings with the address of the pages, which take the port after Dagster's."""
+    return settings.model_copy(update={"pages_url": Links.of(settings, port + 1).base})
+
+
+def serve(settings: Settings, port: int, announce: Callable[[str, str], None]) -> None:
+    """Returns after Ctrl-C or SIGTERM. `announce` is given both URLs once they answer."""
+    require_free_ports(port)
     stopping = Event()
-    with open_instance(settings) as instance, ExitStack() as stack:
+    with open_instance(with_pages(settings, port)) as instance, ExitStack() as stack:
         try:
             stack.enter_context(FileLock("ui.lock", timeout=0))
         except Timeout:
@@ -46,48 +49,36 @@ def serve(settings: Settings, port: int, announce: Callable[[str], None]) -> Non
                         instance.run_launcher.terminate(run.run_id)
                 raise KeyboardInterrupt
 
+        def announce_once_up() -> None:
+            while not stopping.wait(0.2):
+                with suppress(OSError), socket.create_connection((HOST, port), timeout=1):
+                    announce(f"http://{HOST}:{port}", pages)
+                    return
+
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, stop))
-        Thread(target=_announce, args=(port, announce, stopping), daemon=True).start()
-        mirror = Thread(target=_mirror, args=(instance, Home(settings), stopping), daemon=True)
-        mirror.start()
+        # Read again, since a relative path in `settings` meant the folder that we have left.
+        pages = stack.enter_context(serving(Settings(), port + 1))
+        Thread(target=announce_once_up, daemon=True).start()
         _run_dagster(port)
         asked_to_stop = stopping.is_set()
         stopping.set()
-        mirror.join(30)
     if not asked_to_stop:
         raise NsePipelineError("UI_FAILED", "Dagster stopped by itself. The lines above say why.")
 
 
-def require_free_port(port: int) -> None:
-    try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise NsePipelineError(
-            "PORT_IN_USE", f"Port {port} cannot be used ({cause}). Choose another with --port."
-        ) from None
+def require_free_ports(port: int) -> None:
+    for number, use in ((port, ""), (port + 1, ", and the pages need it")):
+        try:
+            socket.create_server((HOST, number)).close()
+        except OSError as error:
+            fault = f"Port {number} cannot be used ({os.strerror(error.errno or 0)}){use}."
+            raise NsePipelineError("PORT_IN_USE", f"{fault} Choose another with --port.") from None
 
 
 def _run_dagster(port: int) -> None:
-    arguments = f"-m nse_pipeline.definitions --host {HOST} --port {port} --log-level warning"
-    with suppress(KeyboardInterrupt), dev_command.make_context("ui", arguments.split()) as context:
-        dev_command.invoke(context)
-
-
-def _announce(port: int, announce: Callable[[str], None], stopping: Event) -> None:
-    while not stopping.wait(0.2):
-        with suppress(OSError), socket.create_connection((HOST, port), timeout=1):
-            announce(f"http://{HOST}:{port}")
-            return
-
-
-def _mirror(instance: dg.DagsterInstance, home: Home, stopping: Event) -> None:
-    mirror, pause = None, 0
-    while not stopping.wait(pause):
-        try:
-            mirror = mirror or Mirror(instance, home)
-            pause = 0 if mirror.step() else _MIRROR_SECONDS
-        except Exception as error:  # a database that is away must not end the mirror for good
-            log.warning("The command line's loads cannot be shown for now. %s", error)
-            mirror, pause = None, 30
+    """`python -m dagster dev` in this process, so that its children end when it does."""
+    command = f"dev -m nse_pipeline.definitions --host {HOST} --port {port} --log-level warning"
+    sys.argv[1:] = command.split()
+    with suppress(KeyboardInterrupt, SystemExit):
+        runpy.run_module("dagster", run_name="__main__")

@@ -1,0 +1,100 @@
+"""What a share's partition shows: its latest load, and the checks of all its stored bars."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date
+
+import dagster as dg
+import pyarrow as pa
+
+from nse_pipeline.domain.days import describe_span
+from nse_pipeline.domain.findings import Finding
+from nse_pipeline.domain.identity import Directory, Instrument
+from nse_pipeline.domain.records import Load
+from nse_pipeline.errors import NsePipelineWarning
+from nse_pipeline.ingest.populate import result_of
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.orchestration.defs import checks, metadata
+from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS
+from nse_pipeline.pages.links import Links
+from nse_pipeline.quality.checks import check
+from nse_pipeline.reading.export import as_text
+from nse_pipeline.reading.frames import read_bars
+from nse_pipeline.settings import Settings
+
+CHECKS = ("ohlc_range", "rejected_rows", "instrument_gap", checks.OTHERS)
+
+_SHOWN_BARS = 30
+_BAR_COLUMNS = ("date", "open", "high", "low", "close", "volume")  # what fits at 1280 px
+
+
+def symbol_of(directory: Directory, name: str) -> str:
+    instrument = directory.get(name)
+    return instrument.symbol if instrument else name
+
+
+def findings_of(storage: Storage, symbols: Collection[str]) -> dict[str, list[Finding]]:
+    """What the checks find in all the stored bars of each share."""
+    directory, found = storage.directory(symbols), defaultdict(list)
+    if known := [symbol for symbol in symbols if directory.get(symbol)]:
+        for finding in check(known, settings=storage.settings).findings:
+            if finding.symbol:
+                found[symbol_of(directory, finding.symbol)].append(finding)
+    return found
+
+
+def events(
+    storage: Storage,
+    instance: dg.DagsterInstance,
+    loads: Mapping[str, Load | None],
+    findings: Mapping[str, list[Finding]],
+    version: int,
+) -> Iterator[dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation]:
+    """Shows each share under its symbol, and alike under every other partition that names it.
+
+    Args:
+        storage: The store that is described.
+        instance: Dagster's instance, which must record each event before it takes the next.
+        loads: By present symbol, its new load, or None if only the market's files changed it.
+        findings: What `findings_of` gave for those symbols.
+        version: The store's version, read before the findings were.
+    """
+    directory, links = storage.directory(loads), Links.of(storage.settings)
+    instance.add_dynamic_partitions(INSTRUMENTS, list(loads))
+    keys = defaultdict(list)
+    for key in instance.get_dynamic_partitions(INSTRUMENTS):
+        keys[symbol_of(directory, key)].append(key)
+    reviews = {}
+    for symbol, load in loads.items():
+        instrument, page = directory.get(symbol), links.share(symbol)
+        traded = instrument.traded if instrument else None
+        stored = f"The stored bars of {describe_span(*traded)}." if traded else "No bar is stored."
+        shown = {"message": stored, "chart": dg.MetadataValue.url(page)}
+        if load:
+            result = metadata.fields(vars(result_of(load)))
+            shown |= {"message": result.pop("message"), **_bars(instrument, load, storage.settings)}
+            shown |= result
+        shown[metadata.VERSION] = version
+        for key in keys[symbol]:
+            event = dg.AssetMaterialization if load else dg.AssetObservation
+            yield event("instrument_bars", metadata=shown, partition=key)
+            if traded or findings[symbol]:
+                faults = checks.by_check(CHECKS, findings[symbol])
+                reviews[key] = checks.Review(faults, stored, page)
+    yield from checks.evaluations(instance, "instrument_bars", reviews)
+
+
+def _bars(instrument: Instrument | None, load: Load, settings: Settings) -> metadata.Metadata:
+    """The bars that are now stored for the load's days, newest first."""
+    if not (instrument and load.first_date):
+        return {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NsePipelineWarning)
+        span = load.first_date, load.last_date
+        bars = read_bars(
+            instrument.symbol, *span, exact=True, columns=_BAR_COLUMNS, settings=settings
+        )
+    rows = as_text(pa.Table.from_pandas(bars.tail(_SHOWN_BARS), preserve_index=False)).to_pylist()
+    cells = ((row | {"date": date.fromisoformat(row["date"][:10])}).values() for row in rows[::-1])
+    return {"bars": metadata.table(_BAR_COLUMNS, cells)}

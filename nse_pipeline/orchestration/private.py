@@ -1,0 +1,56 @@
+"""Every name that Dagster does not promise to keep, and what users would lose without it."""
+
+# mypy: allow-untyped-calls
+
+from collections.abc import Iterable
+from typing import Any
+
+import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
+from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
+from dagster._core.errors import DagsterUserCodeProcessError
+from dagster._core.execution.retries import RetryMode
+from dagster_shared.error import SerializableErrorInfo
+
+from nse_pipeline.errors import NsePipelineError
+
+NO_RETRIES = RetryMode.DISABLED  # the Celery executor cannot be made without it
+
+
+class Failed(DagsterUserCodeProcessError, dg.Failure):
+    """Shown as its reason and next step. A plain `Failure` buries them under a stack trace."""
+
+    def __init__(self, error: NsePipelineError) -> None:
+        text = f"{error.reason}: {error.message}"
+        details = {"failure_reason": error.reason, "message": error.message}
+        shown = [SerializableErrorInfo(text, [], "Failed")]
+        super().__init__(text, details, allow_retries=False, user_code_process_error_infos=shown)
+
+
+def silent_outputs(names: Iterable[str]) -> list[dg.Output[None]]:
+    """They let the next steps run. Plain outputs would also turn every day of a range green."""
+    marker = {SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True}
+    return [dg.Output(None, name, metadata=marker) for name in sorted(names)]
+
+
+def check_target(record: dg.EventLogRecord) -> AssetCheckEvaluationTargetMaterializationData:
+    """The UI hides a check's result unless it points to the partition's latest materialization."""
+    return AssetCheckEvaluationTargetMaterializationData(
+        storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+    )
+
+
+def expect_many_events(instance: dg.DagsterInstance) -> None:
+    """Dagster connects to PostgreSQL anew for each event, which is ten times the event's cost."""
+    instance.event_log_storage.optimize_for_webserver(
+        statement_timeout=60_000, pool_recycle=600, max_overflow=4
+    )
+
+
+def submit_to_worker(*arguments: Any) -> Any:
+    """Hands a step to Celery. Without it, a step whose worker died cannot be handed out again."""
+    from dagster_celery.executor import _submit_task  # only the team extra has it
+
+    return _submit_task(*arguments)
