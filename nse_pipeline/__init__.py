@@ -44,7 +44,7 @@ _MODULES = {
     "settings": "Settings",
     "ingest.doctor": "doctor",
     "loading.withdrawal": "withdraw",
-    "reading.captures": "list_captures",
+    "reading.captures": "list_captures list_corrections",
     "reading.indices": "read_indices",
     "reading.instruments": "read_instruments",
     "reading.last_bars": "read_last_bars",
