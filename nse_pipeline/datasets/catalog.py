@@ -3,6 +3,7 @@
 from nse_pipeline.datasets.actions import ACTIONS
 from nse_pipeline.datasets.delivery import DELIVERY
 from nse_pipeline.datasets.history import HISTORY
+from nse_pipeline.datasets.index_levels import INDEX_LEVELS
 from nse_pipeline.datasets.listings import LISTINGS
 from nse_pipeline.datasets.members import MEMBERS
 from nse_pipeline.datasets.prices import PRICES
@@ -11,7 +12,7 @@ from nse_pipeline.datasets.renames import RENAMES
 # In the order in which a commit writes them, and in which an imported file's header is tried.
 DATASETS = {
     dataset.kind: dataset
-    for dataset in (PRICES, DELIVERY, HISTORY, LISTINGS, MEMBERS, RENAMES, ACTIONS)
+    for dataset in (PRICES, DELIVERY, HISTORY, LISTINGS, MEMBERS, RENAMES, ACTIONS, INDEX_LEVELS)
 }
 LAYOUTS = {
     layout.name: (dataset, layout)

@@ -1,0 +1,88 @@
+"""The indices, and their levels with the valuation ratios, as frames."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nse_pipeline.domain.bars import UNITS_PER_RUPEE, decimals
+from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, Span, as_range
+from nse_pipeline.domain.indices import FIGURES, Index
+from nse_pipeline.errors import InstrumentError
+from nse_pipeline.reading.frames import as_frame
+from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import indices
+from nse_pipeline.store.index_histories import standing
+from nse_pipeline.store.snapshot import Names, Snapshot
+
+_RETURNS = ["total_return", "net_total_return"]
+
+
+def read_indices(
+    *, as_of: DateLike | None = None, settings: Settings | None = None
+) -> pd.DataFrame:
+    """Every index that has levels: its present `name`, `first_bar` and `last_bar`.
+
+    Args:
+        as_of: Answer from what was stored at that moment.
+        settings: In place of those from the environment.
+    """
+    with open_snapshot(settings, (), as_of) as snapshot:
+        found = indices.indices(snapshot.connection, snapshot.known)
+    columns = {"name": pa.array([index.symbol for index in found], pa.string())}
+    for side, name in enumerate(("first_bar", "last_bar")):
+        columns[name] = pa.array([i.traded and i.traded[side] for i in found], pa.date32())
+    return as_frame(pa.table(columns))
+
+
+def read_index_levels(
+    names: Names = None,
+    start: DateLike | None = None,
+    end: DateLike | None = None,
+    *,
+    as_of: DateLike | None = None,
+    exact: bool = False,
+    settings: Settings | None = None,
+) -> pd.DataFrame:
+    """One row for each index and day, with its P/E, P/B, yield and total return.
+
+    Args:
+        names: An index's name or former name, or several. By default, every index.
+        start: The first day. By default, the first that is stored.
+        end: The last day. By default, the last that is stored.
+        as_of: Answer from what was stored at that moment.
+        exact: Give Arrow decimals in place of float64.
+        settings: In place of those from the environment.
+    """
+    first, last = as_range(start, end)
+    with open_snapshot(settings, () if names is None else names, as_of) as snapshot:
+        if names is None:
+            found = indices.indices(snapshot.connection, snapshot.known)
+        else:
+            named = [_find(snapshot, name) for name in snapshot.names or ()]
+            found = list({index.keys: index for index in named}.values())
+        span = first or EARLIEST, last or LATEST
+        table = pa.concat_tables(
+            _levels(snapshot, index, span) for index in found or [Index("", [])]
+        )
+    for name in set(FIGURES) - {"volume"}:
+        units = table[name]
+        values = decimals(units) if exact else pc.divide(units.cast(pa.float64()), UNITS_PER_RUPEE)
+        table = table.set_column(table.column_names.index(name), name, values)
+    return as_frame(table)
+
+
+def _find(snapshot: Snapshot, name: str) -> Index:
+    if index := indices.find(snapshot.connection, name, snapshot.known):
+        return index
+    raise InstrumentError(
+        "UNKNOWN_INDEX",
+        f"'{name[:60]}' is not a stored index. `read_indices` lists those that are.",
+    )
+
+
+def _levels(snapshot: Snapshot, index: Index, span: Span) -> pa.Table:
+    prices, returns = standing(indices.observed(snapshot.connection, index, *span, snapshot.known))
+    both = prices.select(["date", *FIGURES]).drop_columns(_RETURNS)
+    both = both.join(returns.select(["date", *_RETURNS]), "date", join_type="full outer")
+    return both.sort_by("date").add_column(0, "name", pa.repeat(index.symbol, len(both)))
