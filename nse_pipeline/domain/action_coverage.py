@@ -1,19 +1,19 @@
 """Which days and kinds of corporate action each source speaks for, and which to ask for again."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
 from itertools import pairwise
 from typing import NamedTuple
 
 from nse_pipeline.domain.actions import BOARDS, Action, Segment, Source
-from nse_pipeline.domain.days import DAY, INDIA, Span, days_in, india_day, spans_of
+from nse_pipeline.domain.days import DAY, INDIA, Span, days_in, india_day, is_weekday, spans_of
 
 KINDS = ("split", "bonus", "rights", "dividend")
 
 _UNSETTLED = 30 * DAY  # ex-dates this recent still get moved
 _WORST_CLOCK = 365 * DAY
-_NOTICE = 5 * DAY  # a bundle lists most actions of the days that follow it, and not all
+_DAYS_OF_NOTICE = 5
 # Rows of one purpose: this few may be chance, and this many across the market are not.
 _SOME, _MANY, _ONE_SEASON = 5, 20, 14 * DAY
 _ENOUGH_FOR_ALL_KINDS = 1000
@@ -78,17 +78,23 @@ def doubting(span: ActionCoverage, stretches: Sequence[Span]) -> list[ActionCove
 
 
 def of_bundles(
-    days: Collection[date], closed: Collection[date], today: date
+    bundles: Sequence[ActionCoverage], follows: Mapping[date, date | None], today: date
 ) -> list[ActionCoverage]:
-    """A bundle has every segment's actions of its own day. No ex-date falls on a `closed` day."""
+    """A bundle has every board's actions of its own day, and most of those of the next few.
+
+    `follows` gives each session's previous one, where the days between are proved closed.
+    """
     runs: list[Span] = []
-    for day in sorted(days):
-        if runs and all(d in closed for d in days_in(runs[-1][1] + DAY, day - DAY)):
+    for day in sorted({bundle.start for bundle in bundles if bundle.believed}):
+        between = days_in(runs[-1][1] + DAY, day - DAY) if runs else []
+        if runs and (follows.get(day) == runs[-1][1] or not any(map(is_weekday, between))):
             runs[-1] = runs[-1][0], day
         else:
             runs.append((day, day))
-    spans = [(first, last, True) for first, last in runs]
-    spans += [(last + DAY, min(last + _NOTICE, today), False) for _, last in runs if last < today]
+    near = {bundle.start + n * DAY for bundle in bundles for n in range(_DAYS_OF_NOTICE + 1)}
+    near -= {day for run in runs for day in days_in(*run)}
+    spans = [(*run, True) for run in runs]
+    spans += [(*span, False) for span in spans_of(day for day in near if day <= today)]
     return [
         ActionCoverage(board, "", first, last, evening_of(last), False, KINDS, believed, "bundle")
         for first, last, believed in spans

@@ -78,7 +78,10 @@ def listed_again(one: Action, other: Action) -> Action:
     """Two listings of one action in the bundles, as one that spans them both."""
     assert one.first_listed and other.first_listed
     last = max(one, other, key=lambda action: action.known_at)
-    return last._replace(first_listed=min(one.first_listed, other.first_listed))
+    return last._replace(
+        first_listed=min(one.first_listed, other.first_listed),
+        face_value=last.face_value or one.face_value or other.face_value,
+    )
 
 
 def _without_repeats(rows: Sequence[Action]) -> list[Action]:

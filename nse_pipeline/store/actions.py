@@ -6,14 +6,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nse_pipeline.domain.action_coverage import ActionCoverage
-from nse_pipeline.domain.action_revision import Revision, revise_listed, revise_own
+from nse_pipeline.domain.action_coverage import ActionCoverage, of_bundles
+from nse_pipeline.domain.action_revision import Revision, revise_bundled, revise_listed, revise_own
 from nse_pipeline.domain.actions import Action
 from nse_pipeline.domain.days import india_day, today
-from nse_pipeline.domain.records import Parsed
+from nse_pipeline.domain.records import Load, Parsed
 from nse_pipeline.store import bulk, rows
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables.actions import action_coverage, actions
+from nse_pipeline.store.tables.calendar import sessions
 
 _STORED = [name for name in Action._fields if name in actions.c]
 
@@ -37,12 +38,22 @@ def standing(
 
 
 def coverage(connection: Connection, known: int | None = None) -> list[ActionCoverage]:
-    """What the sources cover, in order of loading."""
+    """What the lists cover, in order of loading, and then what the bundles do."""
+    spans, this_day = _spans(connection, known=known), today()
     # A list that was read on a day still to come was read by a wrong clock.
-    return [
-        span._replace(believed=False) if india_day(span.known_at) > today() else span
-        for span in _spans(connection, known=known)
+    listed = [
+        span._replace(believed=False) if india_day(span.known_at) > this_day else span
+        for span in spans
+        if span.source != "bundle"
     ]
+    if not (bundles := [span for span in spans if span.source == "bundle"]):
+        return listed
+    links = sa.select(sessions.c.day, sessions.c.follows).where(
+        sessions.c.day >= min(span.start for span in bundles),
+        sa.true() if known is None else sessions.c.load_id <= known,
+    )
+    follows = dict(connection.execute(links).tuples().all())
+    return listed + of_bundles(bundles, follows, this_day)
 
 
 def _spans(connection: Connection, *where: Any, known: int | None = None) -> list[ActionCoverage]:
@@ -69,6 +80,19 @@ def learn(connection: Connection, parsed: Parsed) -> None:
     load.inserted, load.revised = len(revision.added), len(revision.retired)
     load.unchanged = load.rows_accepted - load.inserted
     load.message = " ".join(filter(None, [load.message, *revision.doubts]))
+
+
+def learn_bundled(
+    connection: Connection, listed: Sequence[Action], spans: Sequence[ActionCoverage], load: Load
+) -> None:
+    """Stores a bundle's actions, and counts those that no other bundle has listed."""
+    revision = Revision()
+    if days := [action.ex_date for action in listed]:
+        before = standing(connection, min(days), max(days), {action.symbol for action in listed})
+        revision = revise_bundled([old for old in before if old.source == "bundle"], listed)
+    revision.coverage = list(spans)
+    _apply(connection, revision, load.id)
+    load.inserted += len(revision.added) - len(revision.retired)
 
 
 def _apply(connection: Connection, revision: Revision, load_id: int) -> None:
