@@ -18,7 +18,11 @@ from nse_pipeline.datasets.contents import source_line
 from nse_pipeline.domain.days import day_number, now
 from nse_pipeline.domain.indices import Level, index_key
 from nse_pipeline.loading.storage import Storage
+from nse_pipeline.reading.index_evidence import level_faults, level_lines
 from nse_pipeline.reading.indices import read_index_levels
+from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.standin import run, writers
+from nse_pipeline.store import indices
 from nse_pipeline_tests.formats.samples import read
 
 HEADER = (
@@ -164,6 +168,28 @@ def test_the_view_the_past_and_a_replay(database):
     before = view()
     nse.rebuild()
     pd.testing.assert_frame_equal(view(), before)
+
+
+def test_a_days_lines_and_the_faults_of_a_history():
+    writers.write_days(Path("days"), run("ACME", {"2015-11-05": 10, "2015-11-09": 11}))
+    nse.import_files("days")
+    odd = "Index Name,Date,Open,High,Low,Close\nSteady,05 Nov 2015,1,3,2,4\n"
+    tri = total_return("Steady", {"09 Nov 2015": 99})
+    imported(FRIDAY, MONDAY, provided("Steady", {"2015-11-09": 52}), {"odd.csv": odd}, tri)
+    with open_snapshot(None, ()) as snapshot:
+        index = indices.find(snapshot.connection, "steady")
+        level, lines = level_lines(snapshot, index, date(2015, 11, 9))
+        faults = [
+            (day.day, cause) for day, cause, _ in level_faults(snapshot, index, *index.traded)
+        ]
+        assert level_lines(snapshot, index, date(2015, 11, 7)) == ({}, [])
+    assert (level["close"], level["pe"], level["total_return"]) == (51, 20, 99)
+    assert [(line.role, line.line) for line in lines] == [
+        ("used", 4),
+        ("disagrees", 2),
+        ("used", 1),
+    ]
+    assert faults == [(5, "index_range"), (9, "index_sources_disagree"), (6, "index_on_closed_day")]
 
 
 def test_a_json_records_source_is_that_record():
