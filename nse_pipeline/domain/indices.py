@@ -74,6 +74,12 @@ class Index(Instrument):
 
     keys: frozenset[str] = frozenset()  # of every name that it has had
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index) and self.keys == other.keys
+
+    def __hash__(self) -> int:
+        return hash(self.keys)
+
 
 def index_key(name: str) -> str:
     """An index's name without its case, spacing and punctuation."""

@@ -59,8 +59,7 @@ def read_index_levels(
         if names is None:
             found = indices.indices(snapshot.connection, snapshot.known)
         else:
-            named = [_find(snapshot, name) for name in snapshot.names or ()]
-            found = list({index.keys: index for index in named}.values())
+            found = list(dict.fromkeys(_find(snapshot, name) for name in snapshot.names or ()))
         span = first or EARLIEST, last or LATEST
         table = pa.concat_tables(
             _levels(snapshot, index, span) for index in found or [Index("", [])]
