@@ -1,6 +1,7 @@
 """The one list of datasets."""
 
 from nse_pipeline.datasets.actions import ACTIONS
+from nse_pipeline.datasets.bundle import BUNDLE
 from nse_pipeline.datasets.delivery import DELIVERY
 from nse_pipeline.datasets.history import HISTORY
 from nse_pipeline.datasets.index_levels import INDEX_LEVELS
@@ -10,10 +11,8 @@ from nse_pipeline.datasets.prices import PRICES
 from nse_pipeline.datasets.renames import RENAMES
 
 # In the order in which a commit writes them, and in which an imported file's header is tried.
-DATASETS = {
-    dataset.kind: dataset
-    for dataset in (PRICES, DELIVERY, HISTORY, LISTINGS, MEMBERS, RENAMES, ACTIONS, INDEX_LEVELS)
-}
+_ALL = (PRICES, DELIVERY, HISTORY, LISTINGS, MEMBERS, RENAMES, ACTIONS, INDEX_LEVELS, BUNDLE)
+DATASETS = {dataset.kind: dataset for dataset in _ALL}
 LAYOUTS = {
     layout.name: (dataset, layout)
     for dataset in DATASETS.values()
