@@ -45,7 +45,7 @@ _MODULES = {
     "ingest.doctor": "doctor",
     "loading.withdrawal": "withdraw",
     "reading.captures": "list_captures list_corrections",
-    "reading.indices": "read_indices",
+    "reading.indices": "read_indices read_index_levels",
     "reading.instruments": "read_instruments",
     "reading.last_bars": "read_last_bars",
     "reading.market_caps": "read_market_caps",
