@@ -13,6 +13,7 @@ from nse_pipeline.datasets.renames import RENAMES
 # In the order in which a commit writes them, and in which an imported file's header is tried.
 _ALL = (PRICES, DELIVERY, HISTORY, LISTINGS, MEMBERS, RENAMES, ACTIONS, INDEX_LEVELS, BUNDLE)
 DATASETS = {dataset.kind: dataset for dataset in _ALL}
+ASKED_AS = {kind: dataset for dataset in _ALL for kind in (dataset.kind, *dataset.other_kinds)}
 LAYOUTS = {
     layout.name: (dataset, layout)
     for dataset in DATASETS.values()

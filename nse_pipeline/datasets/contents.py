@@ -2,15 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from nse_pipeline.datasets.catalog import DATASETS, LAYOUTS
+from nse_pipeline.datasets.catalog import ASKED_AS, DATASETS, LAYOUTS
 from nse_pipeline.domain.identity import SymbolSpan
 from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits
 from nse_pipeline.formats.containers import bundled_files, members_named, text_of
-from nse_pipeline.formats.layouts import Layout
 from nse_pipeline.formats.table import Table, is_json, json_records, read_table
 
 
@@ -30,7 +29,7 @@ def read_contents(
         tables = list(_tables(capture, data))
         load = new_load(capture, tables[0].layout.name)
         parsed = Parsed(load)
-        if capture.kind == "history" or load.bars_of == "unnamed":
+        if load.bars_of == "unnamed" or (load.bars_of == "share" and not capture.imported):
             load.symbols = symbols()
         for table in tables:
             if not load.bars_of:
@@ -57,7 +56,9 @@ def read_contents(
 
 
 def _tables(capture: Capture, data: bytes) -> Iterator[Table]:
-    layouts, before = _expected(capture), 0
+    datasets = DATASETS.values() if capture.imported else [ASKED_AS[capture.kind]]
+    layouts = [layout for dataset in datasets for layout in dataset.layouts_of(capture)]
+    before = 0
     for name, text in _texts(data):
         table = read_table(text, layouts)
         table.name = name or capture.source.rpartition("/")[2]
@@ -65,11 +66,7 @@ def _tables(capture: Capture, data: bytes) -> Iterator[Table]:
         table.malformed = [row._replace(line=row.line + before) for row in table.malformed]
         yield table
         before += text.count(b"\n") + 1
-        layouts = [layout for layout in layouts if _same_dataset(layout, table.layout)]
-
-
-def _same_dataset(one: Layout, other: Layout) -> bool:
-    return LAYOUTS[one.name][0] is LAYOUTS[other.name][0]
+        layouts = LAYOUTS[table.layout.name][0].layouts_of(capture)
 
 
 def _texts(data: bytes) -> list[tuple[str, bytes]]:
@@ -89,13 +86,6 @@ def files_in(data: bytes) -> list[tuple[str, Callable[[], bytes]]]:
     if not members or any(len(members_named(data, mark)) == 1 for mark in marks):
         return [("", lambda: data)]
     return members
-
-
-def _expected(capture: Capture) -> Sequence[Layout]:
-    if capture.imported:
-        return [layout for _, layout in LAYOUTS.values()]
-    # A probe is a file of prices that was looked in for a name, and not stored.
-    return DATASETS["prices" if capture.kind == "probe" else capture.kind].layouts
 
 
 def new_load(capture: Capture, layout: str) -> Load:

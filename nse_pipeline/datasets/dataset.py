@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from nse_pipeline.domain.records import Parsed
+from nse_pipeline.domain.records import Capture, Parsed
 from nse_pipeline.domain.requests import Request, Schedule
 from nse_pipeline.formats.layouts import Layout
 from nse_pipeline.formats.table import Table
@@ -29,3 +29,8 @@ class Dataset:
     # `read` is called for each in turn, and their lines are numbered as if they were one file.
     members: Sequence[str] = ()
     mark: str = ""
+    other_kinds: Sequence[str] = ()  # of captures that ask for the same file
+    may_be_empty_for: Sequence[str] = ()  # subjects whose file can have no rows
+
+    def layouts_of(self, capture: Capture) -> list[Layout]:
+        return [*self.layouts, *(self.imported_layouts if capture.imported else ())]

@@ -59,4 +59,5 @@ PRICES = Dataset(
     layouts=[UDIFF, LEGACY],
     read=_read,
     write=write_bars,
+    other_kinds=["probe"],  # looked in for a name, and not stored
 )

@@ -46,7 +46,7 @@ def read_bars(table: Table, parsed: Parsed) -> None:
             "The market file is cut off: it does not end in a whole row. Download it again.",
         )
     day_first = capture.day_first if capture.imported else True
-    days = cells.read_dates(table.cells["date"], day_first, capture.kind == "history")
+    days = cells.read_dates(table.cells["date"], day_first, not (capture.imported or market))
     series = ints(pc.index_in(pc.ascii_upper(table.cells["series"]), pa.array(EQUITY_SERIES)))
     symbols = (
         _symbols_of_the_day(parsed, days)

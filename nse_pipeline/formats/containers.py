@@ -12,6 +12,7 @@ from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits, workbook
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_ZIP_FAULTS = (BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError, OSError)
 _WORKBOOK = "xl/workbook.xml"
 _WORKBOOK_PART = re.compile(r"(xl|_rels)/.*\.(xml|rels)", re.IGNORECASE)
 
@@ -80,10 +81,9 @@ def text_of(data: bytes) -> bytes:
 def _unzipping() -> Iterator[None]:
     try:
         yield
-    except (BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError, OSError):
-        raise ContentError(
-            "MALFORMED_CSV", "The zip is cut off, damaged or encrypted. Download it again."
-        ) from None
+    except _ZIP_FAULTS as error:
+        message = "The zip is cut off, damaged or encrypted. Download it again."
+        raise ContentError("MALFORMED_CSV", message) from error
 
 
 def _open(data: bytes) -> tuple[ZipFile, list[ZipInfo]]:

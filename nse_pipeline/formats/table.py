@@ -20,7 +20,7 @@ from nse_pipeline.formats.layouts import Layout, plain
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50
-_LAST_FIELD = re.compile(r",( -| \d+\.\d\d|IN\w{10})$")  # of a full or a legacy bhavcopy
+_LAST_FIELD = re.compile(r",( -| \d+\.\d\d|IN\w{10})$")  # a padded percentage, or an ISIN
 
 OF_BSE = "It is BSE's file. Only NSE's prices are stored, and the two differ: download NSE's."
 OF_DERIVATIVES = "It holds futures or options, which are not stored. Download the equity file."
@@ -142,10 +142,9 @@ def _read_rows(
                 ),
                 arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
             )
-    except pa.ArrowInvalid:
-        raise ContentError(
-            "MALFORMED_CSV", "Its rows do not fit its header. Fetch or download it again."
-        ) from None
+    except pa.ArrowInvalid as error:
+        message = "Its rows do not fit its header. Fetch or download it again."
+        raise ContentError("MALFORMED_CSV", message) from error
     cells = {field: trimmed(table[field].combine_chunks()) for field in wanted}
     return cells, bad, len(table)
 

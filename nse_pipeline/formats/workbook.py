@@ -27,10 +27,9 @@ def as_csv(parts: Mapping[str, bytes]) -> bytes:
         return _only_sheet(CalamineWorkbook.from_filelike(packed))
     except (NsePipelineError, KeyboardInterrupt):
         raise
-    except BaseException:  # a panic in the Rust reader is no Exception
-        raise ContentError(
-            "MALFORMED_CSV", "The workbook is damaged. Save it again, or as CSV."
-        ) from None
+    except BaseException as error:  # a panic in the Rust reader is no Exception
+        message = "The workbook is damaged. Save it again, or as CSV."
+        raise ContentError("MALFORMED_CSV", message) from error
 
 
 def _only_sheet(workbook: CalamineWorkbook) -> bytes:
