@@ -1,10 +1,11 @@
-"""The shares listed today, on the main board and on the SME board."""
+"""What is listed today: the shares of the main board and of the SME board, and the ETFs."""
 
 import re
 
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.bars import RIGHTS_ENTITLEMENT, SME_SERIES
-from nse_pipeline.domain.identity import Listing
+from nse_pipeline.domain.days import EARLIEST
+from nse_pipeline.domain.identity import Kind, ListedSymbols, Listing
 from nse_pipeline.domain.records import Parsed
 from nse_pipeline.domain.requests import Nightly
 from nse_pipeline.formats.layouts import Layout
@@ -21,14 +22,27 @@ SHARES = Layout(
     {"symbol": "symbol", "name": "name of company", "isin": "isin number"},
     {"series": "series", "date": "date of listing"},
 )
+FUNDS = Layout(
+    "etf_listing",
+    {"symbol": "symbol", "name": "security name", "isin": "isin number"},
+    {"date": "date of listing"},
+)
 
 
 def _read(table: Table, parsed: Parsed) -> None:
+    capture, listed = parsed.load.capture, parsed.of(Listing)
     for _, day, row in read_rows(table, parsed, needs_date=False):
         if (row["name"] or row["isin"]) and not re.search(RIGHTS_ENTITLEMENT, row["symbol"]):
-            sme = row.get("series") in SME_SERIES or parsed.load.capture.subject == "sme"
-            parsed.of(Listing).append(Listing(row["symbol"], row["isin"], row["name"], sme, day))
-    parsed.load.rows_accepted = len(parsed.of(Listing))
+            sme = row.get("series") in SME_SERIES or capture.subject == "sme"
+            listed.append(Listing(row["symbol"], row["isin"], row["name"], sme, day))
+    parsed.load.rows_accepted = len(listed)
+    if listed:
+        small = all(row.sme for row in listed)
+        board: Kind = "ETF" if table.layout is FUNDS else "SME" if small else "share"
+        newest = min(max(row.listed_on or EARLIEST for row in listed), capture.day)
+        symbols = " ".join(sorted({row.symbol for row in listed}))
+        dated = newest if capture.imported else capture.day
+        parsed.of(ListedSymbols).append(ListedSymbols(board, dated, not capture.imported, symbols))
 
 
 LISTINGS = Dataset(
@@ -38,6 +52,17 @@ LISTINGS = Dataset(
     path=lambda request: _PATHS[str(request.subject)],
     due=Nightly(tuple(_PATHS)),
     layouts=[SHARES],
+    may_be_empty_for=["sme"],
+    read=_read,
+    write=identity.learn,
+)
+ETF_LISTINGS = Dataset(
+    kind="etf_listing",
+    title="listed ETFs",
+    host="files",
+    path=lambda _: "/content/equities/eq_etfseclist.csv",
+    due=Nightly(("etf",)),
+    layouts=[FUNDS],
     read=_read,
     write=identity.learn,
 )

@@ -1,27 +1,35 @@
 """Builds the directory from the facts, in whatever order they were learned.
 
 Each symbol's timeline is cut wherever it may have changed hands. A rename or a shared ISIN then
-joins the pieces that belong to one instrument.
+joins the pieces that belong to one instrument. Last, shares that came back under a new symbol and
+ISIN are joined to their earlier histories.
 """
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
-from itertools import pairwise
+from operator import itemgetter
 
-from nse_pipeline.domain.days import DAY, EARLIEST, LATEST
+from nse_pipeline.domain import joins, renaming
+from nse_pipeline.domain.days import DAY, EARLIEST, LATEST, describe_span
 from nse_pipeline.domain.identity import (
+    Clash,
+    Decision,
     Directory,
     GlobalId,
     Instrument,
+    Kind,
     Listing,
+    Naming,
     Rename,
     Sighting,
     SymbolSpan,
+    retired_name,
 )
+from nse_pipeline.domain.pieces import Periods, Pieces, find_cuts, issuer_periods
 
-Periods = dict[str, dict[str, tuple[date, date]]]
+_TRUSTS: dict[str, Kind] = {"RR": "REIT", "IV": "InvIT"}  # by series
+Seen = list[tuple[date, Sighting]]  # the days of sightings' first and last bars
 
 
 def build_directory(
@@ -29,120 +37,238 @@ def build_directory(
     renames: Sequence[Rename],
     listings: Sequence[Listing],
     ids: Sequence[GlobalId],
+    namings: Sequence[Naming] = (),
+    decisions: Sequence[Decision] = (),
+    clashes: Sequence[Clash] = (),
+    imported: Sequence[Rename] = (),
 ) -> Directory:
-    """Renames, listings and ids come oldest news first."""
-    renames = _corrected(renames)
-    assumed = [sighting for sighting in sightings if sighting.assumed]
-    sightings = [sighting for sighting in sightings if not sighting.assumed]
-    shared = {sighting.isin for sighting in sightings if sighting.shared} | {""}
-    identified = [sighting for sighting in sightings if sighting.isin not in shared]
-    pieces = _Pieces(_cuts(identified, renames, listings))
+    """All but the sightings come oldest news first. `imported` are the renames not fetched."""
+    decisions = list({one.subject: one for one in decisions}.values())
+    parted = {frozenset((one.old, one.new)) for one in decisions if not one.joined}
+    renames = [one for one in renaming.corrected(renames) if frozenset(one[:2]) not in parted]
+    refused = renaming.refuted(renames, clashes, sightings, listings, imported)
+    while True:
+        believed = [rename for rename in renames if rename not in refused]
+        lineage = _Lineage(sightings, believed, listings, decisions)
+        if not lineage.refused:
+            break
+        refused |= lineage.refused  # their cuts must go too, so start again
 
-    for rename in renames:
-        pieces.join(pieces.at(rename.old, rename.date - DAY), pieces.at(rename.new, rename.date))
-    by_isin: dict[str, SymbolSpan] = {}
-    latest: dict[SymbolSpan, date] = {}
-    seen: list[tuple[date, SymbolSpan, Sighting]] = []
-    for sighting in sightings:
-        # Bars can lie in any piece between the first and the last, whoever held it.
-        during = pieces.during(sighting.symbol, sighting.first, sighting.last)
-        for day, piece in ((sighting.first, during[0]), (sighting.last, during[-1])):
-            seen.append((day, piece, sighting))
-            latest[piece] = max(day, latest.get(piece, day))
-            if sighting.isin not in shared:
-                pieces.join(piece, by_isin.setdefault(sighting.isin, piece))
-
-    for symbol, isin in _new_names(sightings, listings):
-        if isin in by_isin:
-            pieces.adopt(by_isin[isin], symbol)
-    listed = _place(listings, identified, pieces, by_isin)
-    for global_id in ids:
-        pieces.listed(global_id.symbol, None, pieces.held(global_id.symbol))
-    for sighting in assumed:
-        # Rows that were given a symbol before it was anyone's are no company of their own.
-        pieces.listed(sighting.symbol, None, pieces.held(sighting.symbol))
-        for piece in pieces.held(sighting.symbol):
-            first, last = max(sighting.first, piece.start), min(sighting.last, piece.until - DAY)
-            seen += [(day, piece, sighting) for day in (first, last) if first <= last]
-
-    instruments: dict[SymbolSpan, Instrument] = {}
-    for group in pieces.groups():
-        group.sort(key=lambda piece: (piece.until, latest.get(piece, EARLIEST), piece.symbol))
-        symbol, _, until = group[-1]
-        instrument = Instrument(symbol if until == LATEST else f"{symbol}~{until:%Y%m%d}", group)
-        instruments.update(dict.fromkeys(group, instrument))
-    # What traded last says more about an instrument than a list of unknown age.
-    for piece, listing in listed:
-        instruments[piece].name, instruments[piece].listed_on = listing.name, listing.listed_on
-        _describe(instruments[piece], listing.isin, listing.sme)
-    for day, piece, sighting in sorted(seen, key=lambda item: (item[0], item[2].isin, item[2].sme)):
-        instrument = instruments[piece]
-        instrument.traded = (instrument.traded[0] if instrument.traded else day, day)
-        _describe(instrument, sighting.isin, sighting.sme)
-
-    directory = Directory(list(set(instruments.values())))
+    instruments, ends, listed = lineage.instruments(ids)
+    instruments, doubts = joins.join_histories(instruments, ends, decisions)
+    directory = Directory(instruments)
+    doubts += [renaming.refusal(*each) for each in refused.items()]
+    directory.doubts = sorted(doubts + joins.unheeded(directory, decisions))
     for global_id in ids:
         directory.name_by_id(global_id)
+    wrong = {(rename.new, rename.date) for rename in refused}
+    _name(directory, listed, [row for row in namings if (row.symbol, row.date) not in wrong])
     return directory
 
 
-def _describe(instrument: Instrument, isin: str, sme: bool) -> None:
-    if isin:
-        instrument.isins = [*(known for known in instrument.isins if known != isin), isin]
+class _Lineage:
+    """The pieces of all symbols, joined by ISINs and renames."""
+
+    def __init__(
+        self,
+        sightings: Sequence[Sighting],
+        renames: Sequence[Rename],
+        listings: Sequence[Listing],
+        decisions: Sequence[Decision],
+    ) -> None:
+        self._listings = listings
+        self._assumed = [sighting for sighting in sightings if sighting.assumed]
+        self._sightings = sightings = [sighting for sighting in sightings if not sighting.assumed]
+        mute = {"", *(s.isin for s in sightings if s.shared), *_parted_isins(sightings, decisions)}
+        self._identified = [sighting for sighting in sightings if sighting.isin not in mute]
+        self._issuers = issuer_periods(self._identified, renames, listings)
+        cuts = find_cuts(self._identified, renames, self._issuers)
+        for old, new, _, day in decisions:
+            if old == new:
+                cuts[old].add(day)
+        self._pieces = pieces = Pieces(cuts)
+
+        self._by_isin: dict[str, SymbolSpan] = {}
+        self._seen: dict[SymbolSpan, Seen] = defaultdict(list)
+        for sighting in sightings:
+            earliest, latest = pieces.see(sighting)
+            self._seen[earliest].append((sighting.first, sighting))
+            self._seen[latest].append((sighting.last, sighting))
+            if sighting.isin not in mute:
+                pieces.join(earliest, latest)
+                pieces.join(earliest, self._by_isin.setdefault(sighting.isin, earliest))
+
+        self.refused: dict[Rename, str] = {}
+        handovers = []
+        for rename in renames:
+            old, new = pieces.at(rename.old, rename.date - DAY), pieces.at(rename.new, rename.date)
+            last = pieces.traded[old][1] if old in pieces.traded else rename.date
+            handovers.append((rename.date - last, rename, old, new))
+        # Of two renames that cannot both be true, the one with the shorter pause stands.
+        for _, rename, old, new in sorted(handovers):
+            if days := pieces.overlap(old, new):
+                self.refused[rename] = f"both were trading in {describe_span(*days)}"
+            else:
+                pieces.join(old, new)
+
+    def instruments(
+        self, ids: Sequence[GlobalId]
+    ) -> tuple[list[Instrument], dict[Instrument, joins.Ends], list[tuple[SymbolSpan, Listing]]]:
+        """The instruments, the sightings at their ends, and the piece of each list's row."""
+        pieces, seen = self._pieces, self._seen
+        for symbol, isin in _new_names(self._sightings, self._listings, self._by_isin):
+            pieces.adopt(self._by_isin[isin], symbol)
+        listed = _place(self._listings, self._identified, pieces, self._by_isin, self._issuers)
+        for global_id in ids:
+            pieces.listed(global_id.symbol, None, pieces.held(global_id.symbol))
+        for sighting in self._assumed:
+            # Rows that were given a symbol before it was anyone's are no company of their own.
+            pieces.listed(sighting.symbol, None, pieces.held(sighting.symbol))
+            for piece in pieces.held(sighting.symbol):
+                first = max(sighting.first, piece.start)
+                if first <= (last := min(sighting.last, piece.until - DAY)):
+                    seen[piece] += [(first, sighting), (last, sighting)]
+
+        def age(piece: SymbolSpan) -> tuple[date, date, str]:
+            return piece.until, pieces.traded.get(piece, (EARLIEST, EARLIEST))[1], piece.symbol
+
+        groups: dict[int, Instrument] = {}
+        for group in pieces.groups():
+            if len(group) > 1:
+                group.sort(key=age)
+            symbol, _, until = group[-1]
+            name = symbol if until == LATEST else retired_name(symbol, until)
+            groups[pieces.holder(group[0])] = Instrument(name, group)
+        # What traded last says more about an instrument than a list of unknown age.
+        for piece, listing in listed:
+            instrument = groups[pieces.holder(piece)]
+            instrument.listed, instrument.listed_on = True, listing.listed_on
+            _describe(instrument, [listing.isin] if listing.isin else [], listing.sme, "")
+        ends = {}
+        for instrument in groups.values():
+            if own := [each for piece in instrument.spans for each in seen.get(piece, ())]:
+                ends[instrument] = _observe(instrument, own)
+        return list(groups.values()), ends, listed
+
+
+def _observe(instrument: Instrument, seen: Seen) -> joins.Ends:
+    seen.sort(key=lambda each: (each[0], each[1][:3]))
+    instrument.traded, newest = (seen[0][0], seen[-1][0]), seen[-1][1]
+    isins = [sighting.isin for _, sighting in seen if sighting.isin]
+    if len(set(isins)) > 1:
+        firsts = {sighting.isin: day for day, sighting in reversed(seen) if sighting.isin}
+        instrument.new_isins = sorted(firsts.values())[1:]
+    _describe(instrument, isins, newest.sme, newest.series)
+    named = [each for each in seen if not each[1].assumed] or seen
+    return joins.Ends(named[0][1], named[-1][1])
+
+
+def _describe(instrument: Instrument, isins: list[str], sme: bool, series: str) -> None:
+    """`isins` come oldest first, and may repeat."""
+    instrument.isins = list(dict.fromkeys(reversed(instrument.isins + isins)))[::-1]
     fund = bool(instrument.isins) and instrument.isins[-1].startswith("INF")
-    instrument.kind = "ETF" if fund else "SME" if sme else "share"
+    instrument.kind = _TRUSTS.get(series) or ("ETF" if fund else "SME" if sme else "share")
+
+
+def _name(
+    directory: Directory, listed: list[tuple[SymbolSpan, Listing]], namings: Sequence[Naming]
+) -> None:
+    """A list's name is best, then any that is written out, then a market file's short capitals."""
+    ranked = [((int(not name.isupper()), day), symbol, day, name) for symbol, name, day in namings]
+    for piece, row in listed:
+        squeezed = row.isin.startswith("INF") and " " not in row.name
+        rank = -1 if squeezed else 2, row.dated or EARLIEST
+        ranked.append((rank, piece.symbol, piece.until - DAY, row.name))
+    for _, symbol, day, name in sorted(ranked, key=itemgetter(0)):
+        if name and (instrument := directory.holder(symbol, day)):
+            instrument.name = name
+
+
+def _parted_isins(sightings: Sequence[Sighting], decisions: Sequence[Decision]) -> set[str]:
+    """The ISINs that would join again what the user has parted."""
+    isins: set[str] = set()
+    for old, new, joined, day in decisions:
+        if not joined:
+            before = {
+                s.isin for s in sightings if s.symbol == old and (old != new or s.first < day)
+            }
+            after = {s.isin for s in sightings if s.symbol == new and (old != new or s.last >= day)}
+            isins |= before & after
+    return isins
 
 
 def _place(
     listings: Sequence[Listing],
     identified: Sequence[Sighting],
-    pieces: "_Pieces",
+    pieces: Pieces,
     by_isin: dict[str, SymbolSpan],
+    periods: Periods,
 ) -> list[tuple[SymbolSpan, Listing]]:
     """A list has no date, so where a symbol has changed hands, the ISIN tells whose row it is."""
-    held = {row.symbol: pieces.held(row.symbol) for row in listings}
-    paired = {(row.symbol, row.isin[:7]) for rows in (listings, identified) for row in rows}
-    issuers: dict[int, set[str]] = defaultdict(set)
-    for isin, piece in by_isin.items():
-        issuers[pieces.holder(piece)].add(isin[:7])
+    unplaced = [row for row in listings if row.isin not in by_isin]
+    held = {row.symbol: pieces.held(row.symbol) for row in unplaced}
+    paired = {
+        (r.symbol, r.isin[:7]) for rows in (listings, identified) for r in rows if r.symbol in held
+    }
+    by_bars: dict[int, set[str]] = defaultdict(set)
+    for isin, piece in by_isin.items() if unplaced else ():
+        by_bars[pieces.holder(piece)].add(isin[:7])
+    by_lists: dict[int, set[str]] = defaultdict(set)
     listed_as: dict[str, set[str]] = defaultdict(set)
-    for row in listings:
+    for row in unplaced:
         listed_as[row.isin].add(row.symbol)
     for isin, symbols in listed_as.items():
         holders = set.intersection(*({*map(pieces.holder, held[symbol])} for symbol in symbols))
         still_held = any(piece.until == LATEST for symbol in symbols for piece in held[symbol])
         if isin and len(holders) == 1 and (still_held or len(symbols) > 1):
-            issuers[holders.pop()].add(isin[:7])
+            by_lists[holders.pop()].add(isin[:7])
 
     def place(row: Listing) -> SymbolSpan:
-        known = [(piece, issuers[pieces.holder(piece)]) for piece in held[row.symbol]]
-        for piece, its_issuers in known:
-            if row.isin[:7] in its_issuers:
+        issuer, known = row.isin[:7], [(piece, pieces.holder(piece)) for piece in held[row.symbol]]
+        for piece, holder in known:
+            if issuer in by_bars[holder]:
+                return piece
+        others = periods.get(row.symbol, {})
+        if issuer in others and any(first > others[issuer][1] for first, _ in others.values()):
+            return pieces.at(row.symbol, others[issuer][0])  # another company had it later
+        for piece, holder in known:
+            if issuer in by_lists[holder]:
                 return piece
         # Its last holder had the symbol under another issuer.
-        newcomer = row.isin and known and any((row.symbol, own) in paired for own in known[0][1])
+        last = by_bars[known[0][1]] | by_lists[known[0][1]] if known else ()
+        newcomer = row.isin and any((row.symbol, own) in paired for own in last)
         return pieces.listed(row.symbol, LATEST if newcomer else row.listed_on, held[row.symbol])
 
-    return [(by_isin.get(row.isin) or place(row), row) for row in listings]
+    def is_stranger(row: Listing, piece: SymbolSpan) -> bool:
+        """The bars' own ISINs name another company. A fund's issuer changes with its manager."""
+        issuers = by_bars[pieces.holder(piece)]
+        return row.isin.startswith("INE") and bool(issuers) and row.isin[:7] not in issuers
+
+    placed = [(by_isin.get(row.isin) or place(row), row) for row in listings]
+    return [(at, row) for at, row in placed if row.isin in by_isin or not is_stranger(row, at)]
 
 
-def _new_names(sightings: Sequence[Sighting], listings: Sequence[Listing]) -> list[tuple[str, str]]:
-    """Listed symbols with their ISINs, unless bars or lists hint at another holder."""
+def _new_names(
+    sightings: Sequence[Sighting], listings: Sequence[Listing], isins: dict[str, SymbolSpan]
+) -> list[tuple[str, str]]:
+    """Listed symbols with their traded ISINs, unless bars or lists hint at another holder."""
+    identified = {sighting.symbol for sighting in sightings if sighting.isin}
+    rows = [row for row in listings if row.symbol not in identified]
+    if not any(row.isin in isins for row in rows):
+        return []
     by_symbol: dict[str, list[Sighting]] = defaultdict(list)
     by_isin: dict[str, list[Sighting]] = defaultdict(list)
     for sighting in sightings:
         by_symbol[sighting.symbol].append(sighting)
         by_isin[sighting.isin].append(sighting)
     issuers: dict[str, set[str]] = defaultdict(set)
-    for listing in listings:
-        issuers[listing.symbol].add(listing.isin[:7])
+    for row in rows:
+        issuers[row.symbol].add(row.isin[:7])
     return [
         (symbol, isin)
-        for symbol, isin, *_ in listings
-        if isin
-        and isin in by_isin
+        for symbol, isin, *_ in rows
+        if isin in isins
         and len(issuers[symbol]) == 1
-        and not any(own.isin for own in by_symbol[symbol])
         and not any(
             own.first <= other.last and other.first <= own.last
             for own in by_symbol[symbol]
@@ -150,122 +276,3 @@ def _new_names(sightings: Sequence[Sighting], listings: Sequence[Listing]) -> li
             for other in by_symbol[known.symbol]
         )
     ]
-
-
-def _corrected(renames: Sequence[Rename]) -> list[Rename]:
-    """One rename under two dates close together was corrected, unless it was undone in between."""
-    days: dict[tuple[str, str], list[date]] = defaultdict(list)
-    undone: dict[tuple[str, str], list[date]] = defaultdict(list)
-    for old, new, day in renames:
-        undone[new, old].append(day)
-    for old, new, day in renames:
-        days[old, new] = [
-            other
-            for other in days[old, new]
-            if abs((other - day).days) > 90
-            or any(min(day, other) < back < max(day, other) for back in undone[old, new])
-        ] + [day]
-    return [Rename(old, new, day) for (old, new), kept in days.items() for day in kept]
-
-
-def _periods(sightings: Iterable[tuple[str, str, date, date]]) -> Periods:
-    periods: Periods = defaultdict(dict)
-    for outer, inner, first, last in sightings:
-        known = periods[outer].get(inner)
-        periods[outer][inner] = (
-            (min(first, known[0]), max(last, known[1])) if known else (first, last)
-        )
-    return {outer: inner for outer, inner in periods.items() if len(inner) > 1}
-
-
-def _cuts(
-    sightings: Sequence[Sighting], renames: Sequence[Rename], listings: Sequence[Listing]
-) -> dict[str, set[date]]:
-    cuts: dict[str, set[date]] = defaultdict(set)
-    for old, new, day in renames:
-        cuts[old].add(day)
-        cuts[new].add(day)
-
-    # An ISIN that continues under a new symbol was renamed at some time between the two. That
-    # is only a bound, and yields to a rename whose day is known.
-    inferred = []
-    for symbols in _periods((s.isin, s.symbol, s.first, s.last) for s in sightings).values():
-        for old, new in pairwise(sorted(symbols, key=symbols.__getitem__)):
-            last, first = symbols[old][1], symbols[new][0]
-            for symbol, day in ((old, first), (new, last + DAY)):
-                if last < first and not any(last < cut <= first for cut in cuts[symbol]):
-                    inferred.append((symbol, day))
-    for symbol, day in inferred:
-        cuts[symbol].add(day)
-
-    # A split keeps the company's part of the ISIN. A new one, after a pause, is a new company.
-    issuers = [(s.symbol, s.isin[:7], s.first, s.last) for s in sightings]
-    # A company that came by its symbol in a rename was listed under another.
-    taken = {new: day for _, new, day in sorted(renames, key=lambda rename: rename.date)}
-    issuers += [
-        (symbol, isin[:7], day, day)
-        for symbol, isin, _, _, day in listings
-        if day and day >= taken.get(symbol, EARLIEST)
-    ]
-    for symbol, held in _periods(row for row in issuers if row[1].startswith("INE")).items():
-        for (_, last), (first, _) in pairwise(sorted(held.values())):
-            if (first - last).days > 7 and not any(last < cut <= first for cut in cuts[symbol]):
-                cuts[symbol].add(first)
-    return cuts
-
-
-class _Pieces:
-    """The pieces of symbols' timelines that someone held, in groups by holder."""
-
-    def __init__(self, cuts: dict[str, set[date]]) -> None:
-        self._edges = {symbol: sorted({EARLIEST, *days, LATEST}) for symbol, days in cuts.items()}
-        self._group: dict[SymbolSpan, list[SymbolSpan]] = {}
-
-    def _span(self, symbol: str, day: date) -> SymbolSpan:
-        edges = self._edges.get(symbol)
-        if edges is None:
-            return SymbolSpan(symbol, EARLIEST, LATEST)
-        after = bisect_right(edges, day)
-        return SymbolSpan(symbol, edges[after - 1], edges[after])
-
-    def at(self, symbol: str, day: date) -> SymbolSpan:
-        piece = self._span(symbol, day)
-        self._group.setdefault(piece, [piece])
-        return piece
-
-    def during(self, symbol: str, first: date, last: date) -> list[SymbolSpan]:
-        pieces = [self.at(symbol, first)]
-        while pieces[-1].until <= last:
-            pieces.append(self.at(symbol, pieces[-1].until))
-        return pieces
-
-    def held(self, symbol: str) -> list[SymbolSpan]:
-        """Newest first."""
-        edges = self._edges.get(symbol, (EARLIEST, LATEST))
-        spans = [SymbolSpan(symbol, start, until) for start, until in pairwise(edges)]
-        return [span for span in reversed(spans) if span in self._group]
-
-    def holder(self, piece: SymbolSpan) -> int:
-        """The same for all pieces of one group, until the next join."""
-        return id(self._group[piece])
-
-    def listed(self, symbol: str, listed_on: date | None, held: list[SymbolSpan]) -> SymbolSpan:
-        """A list can be old: a freed symbol means its last holder, unless listed since."""
-        piece = self._span(symbol, LATEST - DAY)
-        while piece not in held and piece.start > (listed_on or EARLIEST):
-            piece = self._span(symbol, piece.start - DAY)
-        return self.at(symbol, piece.start)
-
-    def adopt(self, known: SymbolSpan, symbol: str) -> None:
-        """A list gives a known ISIN a symbol that never changed hands: it is one of its names."""
-        if self._span(symbol, LATEST - DAY).start == EARLIEST:
-            self.join(known, self.at(symbol, EARLIEST))
-
-    def join(self, one: SymbolSpan, other: SymbolSpan) -> None:
-        kept, merged = self._group[one], self._group[other]
-        if kept is not merged:
-            kept.extend(merged)
-            self._group.update(dict.fromkeys(merged, kept))
-
-    def groups(self) -> list[list[SymbolSpan]]:
-        return list({id(group): group for group in self._group.values()}.values())

@@ -43,6 +43,7 @@ Values = dict[str, Decimal | int | str | None]
 @dataclass(frozen=True)
 class Source:
     role: str  # used, agrees, earlier (since corrected), disagrees or rejected
+    capture_id: str  # what `withdraw` takes
     layout: str
     file: str
     url: str | None
@@ -138,6 +139,7 @@ def _source(archive: Archive, role: str, load: Load, line: int, values: Values) 
         text = source_line(archive.body(capture), line)
     return Source(
         role=role,
+        capture_id=capture.id,
         layout=load.layout,
         file=capture.source if capture.imported else capture.source.split("?")[0].split("/")[-1],
         url=None if capture.imported else capture.source,

@@ -38,7 +38,7 @@ def export(
     if write is None:
         raise UsageError("INVALID_OPTION", f"{target} must end in .parquet or .csv.")
     query = Query(start, end, adjust)
-    with open_snapshot(settings, instruments, as_of) as snapshot, whole_file(target) as file:
+    with whole_file(target) as file, open_snapshot(settings, instruments, as_of) as snapshot:
         rows = write(file, query.schema, query.tables(snapshot))
     query.notices.warn()
     return rows

@@ -9,28 +9,42 @@ from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, Span, from_numb
 from nse_pipeline.reading.frames import as_frame
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import bars
+from nse_pipeline.store import bars, profiles
 from nse_pipeline.store.snapshot import Snapshot
+
+_SCHEMA = pa.schema(
+    [(name, pa.string()) for name in ("symbol", "name", "isin", "kind")]
+    + [(name, pa.date32()) for name in ("first_bar", "last_bar")]
+    + [(name, pa.string()) for name in ("former_symbols", "status", "successor", "industry")]
+)
 
 
 def read_instruments(
     *, as_of: DateLike | None = None, settings: Settings | None = None
 ) -> pd.DataFrame:
-    """Every instrument that has bars or is on a list, delisted ones included."""
+    """Every instrument that has bars or is on a list, delisted ones included.
+
+    Args:
+        as_of: Read the database as it stood at this moment.
+        settings: By default, those of the environment.
+
+    Returns:
+        `symbol`, `name`, `isin`, `kind`, `first_bar`, `last_bar`, `former_symbols` (oldest first,
+        with commas between), `status` (active, suspended, delisted, inactive or unknown),
+        `successor` and `industry`. All are as they are now, not as they were on a past day.
+    """
     with open_snapshot(settings, None, as_of) as snapshot:
         extents = bars.extents(snapshot.connection) if as_of is None else _extents(snapshot)
-    known = [i for i in snapshot.directory.instruments if i.symbol in extents or i.name is not None]
-    texts = {
-        "symbol": [instrument.symbol for instrument in known],
-        "name": [instrument.name for instrument in known],
-        "isin": [instrument.isins[-1] if instrument.isins else None for instrument in known],
-        "kind": [instrument.kind for instrument in known],
-    }
-    columns = {name: pa.array(values, pa.string()) for name, values in texts.items()}
-    for side, name in enumerate(("first_bar", "last_bar")):
-        days = [extents.get(instrument.symbol, (None, None))[side] for instrument in known]
-        columns[name] = pa.array(days, pa.date32())
-    return as_frame(pa.table(columns))
+        if as_of is not None:  # sightings tell how far each has traded by now, not by then
+            for instrument in snapshot.directory.instruments:
+                instrument.traded = extents.get(instrument.symbol)
+        described = profiles.describe(snapshot.connection, snapshot.directory, snapshot.known)
+    rows = []
+    for profile in described:
+        first, last = extents.get(profile.symbol, (None, None))
+        if first or profile.listed:
+            rows.append({**profile._asdict(), "first_bar": first, "last_bar": last})
+    return as_frame(pa.Table.from_pylist(rows, _SCHEMA))
 
 
 def _extents(snapshot: Snapshot) -> dict[str, Span]:

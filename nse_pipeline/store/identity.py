@@ -1,133 +1,182 @@
-"""The facts about symbols, and the dated symbols derived from them."""
+"""The facts about symbols, and the directory that they imply."""
 
 from collections.abc import Iterable, Sequence
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from nse_pipeline.domain.days import EARLIEST, LATEST
-from nse_pipeline.domain.identity import Directory, GlobalId, Listing, Rename, Sighting, clean_name
+from nse_pipeline.domain.identity import (
+    Decision,
+    Directory,
+    GlobalId,
+    ListedSymbols,
+    Listing,
+    Naming,
+    Rename,
+    bare_symbol,
+    clean_name,
+)
+from nse_pipeline.domain.joins import LONGEST_SUGGESTED_DAYS
 from nse_pipeline.domain.lineage import build_directory
-from nse_pipeline.domain.records import Parsed
-from nse_pipeline.store import bulk, rows
+from nse_pipeline.domain.records import IMPORTED, Parsed
+from nse_pipeline.store import bulk, profiles, rows, sightings
 from nse_pipeline.store.database import Connection
-from nse_pipeline.store.tables.identity import global_ids, listings, renames, sightings, symbols
+from nse_pipeline.store.tables import identity as tables
+from nse_pipeline.store.tables.ledger import captures, loads
 
-_SIGHTING_KEY = [column.name for column in sightings.primary_key]
+_LONGEST_NAME = 200
+_ISSUER = 9  # the characters of an ISIN that outlast a split
+
+_IMPORTED = sa.exists().where(
+    loads.c.id == tables.renames.c.load_id,
+    captures.c.id == loads.c.capture_id,
+    captures.c.kind == IMPORTED,
+)
+_SEEN, _LATER = tables.sightings.c, tables.sightings.alias().c
+_PAUSE = sa.type_coerce(_LATER.first, sa.Integer) - sa.type_coerce(_SEEN.last, sa.Integer)
+# Two columns that tie one name to another, and any conditions.
+_TIES: list[tuple[Any, ...]] = [
+    (tables.renames.c.old, tables.renames.c.new),
+    (tables.global_ids.c.symbol, tables.global_ids.c.id),
+    (_SEEN.symbol, sa.func.substr(_SEEN.isin, 1, _ISSUER)),
+    (tables.listings.c.symbol, sa.func.substr(tables.listings.c.isin, 1, _ISSUER)),
+    (
+        _SEEN.symbol,
+        _LATER.symbol,
+        _LATER.prev_close == _SEEN.close,
+        _PAUSE.between(1, LONGEST_SUGGESTED_DAYS),
+    ),
+]
 
 
 def directory(
     connection: Connection, known: int | None = None, about: Iterable[str] | None = None
 ) -> Directory:
     """With `about`, only the instruments that those names have anything to do with."""
-    names = None if about is None else _related(connection, map(clean_name, about))
-    return _directory(connection, names, known)
+    decisions, names = rows.select(connection, tables.decisions, Decision, known=known), None
+    if about is not None:
+        names = _related(connection, map(clean_name, about), decisions)
+        decisions = [decision for decision in decisions if decision.old in names]
 
+    def where(column: Any) -> list[Any]:
+        return [] if names is None else [bulk.among(connection, column, names)]
 
-def _directory(
-    connection: Connection, names: set[str] | None, known: int | None = None
-) -> Directory:
     def select(table: sa.Table, shape: type[rows.Row], column: str = "symbol") -> list[rows.Row]:
-        where = [] if names is None else [bulk.among(connection, table.c[column], names)]
-        return rows.select(connection, table, shape, *where, known=known)
+        return rows.select(connection, table, shape, *where(table.c[column]), known=known)
 
+    seen = sightings.select(connection, *where(tables.sightings.c.symbol), known=known)
+    renames = select(tables.renames, Rename, "old")
     return build_directory(
-        select(sightings, Sighting),
-        select(renames, Rename, "old"),
-        select(listings, Listing),
-        select(global_ids, GlobalId),
+        seen,
+        renames,
+        select(tables.listings, Listing),
+        select(tables.global_ids, GlobalId),
+        select(tables.namings, Naming),
+        decisions,
+        list(sightings.clashes(connection, renames, seen)),
+        rows.select(connection, tables.renames, Rename, _IMPORTED, *where(tables.renames.c.old))
+        if renames
+        else [],
     )
 
 
-def _related(connection: Connection, names: Iterable[str]) -> set[str]:
-    """The names, and every symbol, ISIN and id that a chain of facts ties to them."""
-    ties = sa.union_all(
-        sa.select(renames.c.old.label("one"), renames.c.new.label("other")),
-        sa.select(sightings.c.symbol, sightings.c.isin).where(sightings.c.isin != ""),
-        sa.select(listings.c.symbol, listings.c.isin).where(listings.c.isin != ""),
-        sa.select(global_ids.c.symbol, global_ids.c.id),
-    )
-    tied: dict[str, list[str]] = {}
-    for one, other in connection.execute(ties).all():
-        tied.setdefault(one, []).append(other)
-        tied.setdefault(other, []).append(one)
+def _related(
+    connection: Connection, names: Iterable[str], decisions: Sequence[Decision]
+) -> set[str]:
+    """The names, and every symbol, issuer and id that a chain of facts ties to them."""
     found: set[str] = set()
-    new = {form for name in names for form in (name, name.rpartition("~")[0])}
-    while new:
+    new = set(names)
+    while new := {form for name in new for form in _forms(name)} - found:
         found |= new
-        new = {other for name in new for other in tied.get(name, ())} - found
+        wanted = sa.select(bulk.listed(connection, new).c.value)
+        tied = (
+            sa.select(far).where(near.in_(wanted), *condition)
+            for one, other, *condition in _TIES
+            for near, far in ((one, other), (other, one))
+        )
+        new = set(connection.scalars(sa.union(*tied)))
+        for old_and_new in (decision[:2] for decision in decisions):
+            if any(_forms(name) & found for name in old_and_new):
+                new.update(old_and_new)
     return found
+
+
+def _forms(name: str) -> set[str]:
+    is_isin = len(name) == 12 and name.startswith("IN")
+    return {name, bare_symbol(name), name[:_ISSUER] if is_isin else name} - {""}
 
 
 def last_days(connection: Connection) -> list[date]:
     """The days on which some symbol had its latest bar."""
-    return list(connection.scalars(sa.select(sightings.c.last).distinct()))
+    return list(connection.scalars(sa.select(tables.sightings.c.last).distinct()))
 
 
 def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
-    """Keeps the facts that are new, and brings the dated symbols into line with them."""
-    changed = _add_sightings(connection, batch)
+    """Keeps the facts that are new. Call it once the batch's bars are written."""
+    sightings.learn(connection, batch)
+    _add_namings(connection, batch)
     for parsed in batch:
         load, capture = parsed.load, parsed.load.capture
-        listed = {listing.symbol: listing for listing in parsed.of(Listing)}.values()
-        used = []
-        if capture.instrument_id and capture.subject and not load.failure_reason:
-            issuer = capture.id_issuer or ""
-            used.append(GlobalId(capture.instrument_id, issuer, capture.subject, capture.day))
-        changed |= {r.old for r in _add(connection, renames, set(parsed.of(Rename)), load.id)}
-        changed |= {row.symbol for row in _add(connection, listings, set(listed), load.id)}
-        changed |= {row.symbol for row in _add(connection, global_ids, set(used), load.id, 3)}
-    if changed:
-        family = _related(connection, changed)
-        connection.execute(symbols.delete().where(bulk.among(connection, symbols.c.symbol, family)))
-        found = _directory(connection, family).instruments
-        if spans := [(*span, one.symbol) for one in found for span in one.spans]:
-            dated = pa.table(list(zip(*spans, strict=True)), names=symbols.c.keys())
-            bulk.store(connection, symbols, dated)
+        _add(connection, tables.renames, parsed.of(Rename), load.id, key=3)
+        _add_list(connection, parsed)
+        decided = {row.subject: row for row in parsed.of(Decision)}
+        rows.insert(connection, tables.decisions, decided.values(), load.id)
+        if capture.instrument_id and capture.subject:
+            used = GlobalId(
+                capture.instrument_id, capture.id_issuer or "", capture.subject, capture.day
+            )
+            _add(connection, tables.global_ids, [used], load.id, key=3)
+    refresh(connection)
+
+
+def refresh(connection: Connection) -> Directory:
+    """Brings the derived tables into line with the facts, and gives the whole directory."""
+    found = directory(connection)
+    profiles.store(connection, found)
+    return found
 
 
 def _add(
-    connection: Connection, table: sa.Table, facts: set[rows.Row], load_id: int, key: int = 9
-) -> list[rows.Row]:
-    """Stores and gives the facts that are new, going by their first `key` fields."""
-    if not facts:
-        return []
-    known = {row[:key] for row in rows.select(connection, table, type(next(iter(facts))))}
-    new = [fact for fact in facts if fact[:key] not in known]
-    rows.insert(connection, table, new, load_id)
-    return new
+    connection: Connection, table: sa.Table, facts: Sequence[rows.Row], load_id: int, key: int
+) -> None:
+    """Stores the facts that are new, going by their first `key` fields."""
+    if facts:
+        known = {row[:key] for row in rows.select(connection, table, type(facts[0]))}
+        rows.insert(connection, table, {fact for fact in facts if fact[:key] not in known}, load_id)
 
 
-def _add_sightings(connection: Connection, batch: Sequence[Parsed]) -> set[str]:
-    """Gives the symbols whose holders may have changed."""
-    seen = [
-        parsed.sightings.select(range(7)).append_column(
-            "load_id", [np.full(len(parsed.bars), parsed.load.id)]
-        )
-        for parsed in batch
-        if parsed.sightings
-    ]
-    if not seen:
-        return set()
-    new = _widest(pa.concat_tables(seen))
-    named = bulk.among(connection, sightings.c.symbol, new["symbol"].to_pylist())
-    before = bulk.fetch(connection, sa.select(*sightings.c).where(named), new.schema)
-    after = _widest(pa.concat_tables([before, new]))
-    connection.execute(sightings.delete().where(named))
-    bulk.store(connection, sightings, after)
-
-    # More days of a symbol that has only ever been its own instrument change nothing.
-    whole = (symbols.c.valid_from == EARLIEST) & (symbols.c.valid_until == LATEST)
-    alone = sa.select(symbols.c.instrument).group_by(symbols.c.instrument)
-    alone = alone.having(sa.func.sum(sa.case((whole, 1), else_=2)) == 1)
-    unseen = after.join(before, [*_SIGHTING_KEY, "shared"], join_type="left anti")
-    entangled = set(after["symbol"].to_pylist()) - set(connection.scalars(alone).all())
-    return entangled | set(unseen["symbol"].to_pylist())
+def _add_list(connection: Connection, parsed: Parsed) -> None:
+    table, load_id = tables.listed_symbols, parsed.load.id
+    for whole in parsed.of(ListedSymbols):
+        listed = {row.symbol: row._replace(dated=whole.dated) for row in parsed.of(Listing)}
+        _add(connection, tables.listings, list(listed.values()), load_id, key=5)
+        last = sa.select(table.c.fetched, table.c.symbols).where(table.c.board == whole.board)
+        newest = last.order_by(table.c.dated.desc(), table.c.load_id.desc()).limit(1)
+        if connection.execute(newest).first() != (whole.fetched, whole.symbols):
+            rows.insert(connection, table, [whole], load_id)
 
 
-def _widest(seen: pa.Table) -> pa.Table:
-    ends = {"first": "min", "last": "max", "shared": "any", "load_id": "min"}
-    merged = seen.group_by(_SIGHTING_KEY, use_threads=False).aggregate(list(ends.items()))
-    return merged.rename_columns([*_SIGHTING_KEY, *ends]).select(seen.column_names)
+def _add_namings(connection: Connection, batch: Sequence[Parsed]) -> None:
+    """Each name once for each symbol, with the first load and day that gave it."""
+    given = [(*row, p.load.id, bool(p.load.bars_of)) for p in batch for row in p.of(Naming)]
+    if with_bars := [
+        p.sightings.append_column("load_id", [np.full(len(p.sightings), p.load.id)])
+        for p in batch
+        if p.sightings and "name" in p.sightings.column_names
+    ]:
+        groups = pa.concat_tables(with_bars).group_by(["symbol", "name"], use_threads=False)
+        firsts = groups.aggregate([("first", "first"), ("load_id", "first")])
+        given += [(*row, True) for row in zip(*firsts.to_pydict().values(), strict=True)]
+    if not given:
+        return
+    table, new = tables.namings, {}
+    known = set(map(tuple, connection.execute(sa.select(*table.primary_key))))
+    for symbol, name, day, load_id, of_bars in given:
+        key = symbol, " ".join(name.replace("\0", " ").split())[:_LONGEST_NAME], of_bars
+        if key[1].strip("-") and key not in known and key not in new:
+            new[key] = dict(zip(table.c.keys(), (*key, day, load_id), strict=True))
+    if new:
+        connection.execute(table.insert(), list(new.values()))

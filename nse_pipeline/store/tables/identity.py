@@ -2,11 +2,12 @@
 
 import sqlalchemy as sa
 
-from nse_pipeline.store.tables.columns import Day, Symbol, table
+from nse_pipeline.store.tables.columns import Day, Money, Symbol, table
 
 sightings = table(
     "sightings",
     key="symbol isin sme assumed",
+    optional="prev_close close",
     symbol=Symbol,
     isin=sa.Text,
     sme=sa.Boolean,
@@ -15,6 +16,9 @@ sightings = table(
     shared=sa.Boolean,
     assumed=sa.Boolean,
     load_id=sa.Integer,
+    prev_close=Money,
+    close=Money,
+    series=sa.Text,
 )
 renames = table(
     "renames", key="old new date", old=Symbol, new=Symbol, date=sa.Date, load_id=sa.Integer
@@ -22,13 +26,41 @@ renames = table(
 listings = table(
     "listings",
     key="load_id symbol",
-    optional="listed_on",
+    optional="listed_on dated",
     load_id=sa.Integer,
     symbol=Symbol,
     isin=sa.Text,
     name=sa.Text,
     sme=sa.Boolean,
     listed_on=sa.Date,
+    dated=sa.Date,
+)
+listed_symbols = table(
+    "listed_symbols",
+    key="load_id board",
+    load_id=sa.Integer,
+    board=sa.Text,
+    dated=sa.Date,
+    fetched=sa.Boolean,
+    symbols=sa.Text,
+)
+namings = table(
+    "namings",
+    key="symbol name with_bars",
+    symbol=Symbol,
+    name=sa.Text,
+    with_bars=sa.Boolean,  # kept apart, since files with no bars are withdrawn apart
+    date=sa.Date,
+    load_id=sa.Integer,
+)
+decisions = table(
+    "decisions",
+    key="load_id old new date",
+    load_id=sa.Integer,
+    old=Symbol,
+    new=Symbol,
+    joined=sa.Boolean,
+    date=sa.Date,
 )
 global_ids = table(
     "global_ids",
@@ -39,7 +71,8 @@ global_ids = table(
     symbol=Symbol,
     date=sa.Date,
 )
-# Derived from the four tables above, for the daily_bars view.
+
+# Derived from the facts after each load, for the views.
 symbols = table(
     "symbols",
     key="symbol valid_from",
@@ -47,4 +80,18 @@ symbols = table(
     valid_from=Day,
     valid_until=Day,
     instrument=Symbol,
+)
+profiles = table(
+    "profiles",
+    key="symbol",
+    optional="name isin successor industry",
+    symbol=Symbol,
+    name=sa.Text,
+    isin=sa.Text,
+    kind=sa.Text,
+    former_symbols=sa.Text,
+    status=sa.Text,
+    successor=Symbol,
+    industry=sa.Text,
+    listed=sa.Boolean,
 )

@@ -1,0 +1,114 @@
+"""What the bars say about who is who: each symbol's ISINs, its ends, and its days with another."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+
+from nse_pipeline.domain.days import DAY
+from nse_pipeline.domain.identity import Clash, Rename, Sighting
+from nse_pipeline.domain.records import Parsed
+from nse_pipeline.store import bulk
+from nse_pipeline.store.database import Connection
+from nse_pipeline.store.tables.bars import bars
+from nse_pipeline.store.tables.identity import sightings
+
+_KEY = [column.name for column in sightings.primary_key]
+_ENDS = {"first": "min", "last": "max", "shared": "any", "load_id": "min"}
+_SHAPE = pa.schema(
+    [(name, pa.string()) for name in ("symbol", "isin", "series")]
+    + [(name, pa.bool_()) for name in ("sme", "shared", "assumed")]
+    + [(name, pa.date32()) for name in ("first", "last")]
+    + [(name, pa.int64()) for name in ("prev_close", "close", "load_id")]
+)
+# How far before and after a rename's handover a day with both symbols counts against it.
+_BEFORE, _AFTER = 7 * DAY, 30 * DAY
+
+
+def select(connection: Connection, *where: Any, known: int | None = None) -> list[Sighting]:
+    """By way of Arrow, since every read of the whole market takes them all."""
+    query = sa.select(*(sightings.c[name] for name in Sighting._fields)).where(*where)
+    if known is not None:
+        query = query.where(sightings.c.load_id <= known)
+    columns = (
+        column.to_pylist() if column.type == pa.int64() else column.to_numpy().tolist()
+        for column in bulk.fetch(connection, query, _SHAPE).columns
+    )
+    return list(map(Sighting._make, zip(*columns, strict=True)))
+
+
+def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
+    """Call it once the batch's bars are written."""
+    names = [*_KEY, *_ENDS]
+    seen = [
+        p.sightings.append_column("load_id", [np.full(len(p.sightings), p.load.id)]).select(names)
+        for p in batch
+        if p.sightings
+    ]
+    if not seen:
+        return
+    new = _widest(pa.concat_tables(seen))
+    named = bulk.among(connection, sightings.c.symbol, new["symbol"].to_pylist())
+    before = bulk.fetch(connection, sa.select(*sightings.c[tuple(names)]).where(named), _SHAPE)
+    connection.execute(sightings.delete().where(named))
+    bulk.store(connection, sightings, _widest(pa.concat_tables([before, new])))
+
+    def of_bar(column: str, end: str) -> sa.ScalarSelect[Any]:
+        its = bars.c.symbol == sightings.c.symbol, bars.c.date == sightings.c[end]
+        return sa.select(bars.c[column]).where(*its).scalar_subquery()
+
+    ends = {
+        "prev_close": of_bar("prev_close", "first"),
+        "close": of_bar("close", "last"),
+        "series": sa.func.coalesce(of_bar("series", "last"), ""),
+    }
+    connection.execute(sightings.update().where(named, ~sightings.c.assumed).values(ends))
+
+
+def _widest(seen: pa.Table) -> pa.Table:
+    merged = seen.group_by(_KEY, use_threads=False).aggregate(list(_ENDS.items()))
+    return merged.rename_columns([*_KEY, *_ENDS])
+
+
+_SYMBOL, _DAY = sa.bindparam("symbol"), sa.bindparam("day", type_=bars.c.date.type)
+_BARS = sa.select(bars.c.date, bars.c.close, bars.c.prev_close).where(bars.c.symbol == _SYMBOL)
+_LAST_BEFORE = _BARS.where(bars.c.date < _DAY).order_by(bars.c.date.desc()).limit(1)
+_FIRST_FROM = _BARS.where(bars.c.date >= _DAY).order_by(bars.c.date).limit(1)
+
+
+def clashes(
+    connection: Connection, renames: Sequence[Rename], seen: Sequence[Sighting]
+) -> Iterator[Clash]:
+    """The renames whose two symbols traded on one day at the handover, with no link in price."""
+    renamed = {symbol for rename in renames for symbol in rename[:2]}
+    by_symbol: dict[str, list[Sighting]] = {symbol: [] for symbol in renamed}
+    for sighting in seen:
+        if sighting.symbol in renamed and not sighting.assumed:
+            by_symbol[sighting.symbol].append(sighting)
+    for rename in renames:
+        pairs = [(a, b) for a in by_symbol[rename.old] for b in by_symbol[rename.new]]
+        overlap = any(a.first <= b.last and b.first <= a.last for a, b in pairs)
+        same_isin = any(a.isin and a.isin == b.isin for a, b in pairs)
+        if overlap and not same_isin and (day := _day_of_both(connection, rename)):
+            yield Clash(rename, day)
+
+
+def _day_of_both(connection: Connection, rename: Rename) -> date | None:
+    def bar(query: sa.Select[Any], symbol: str) -> Any:
+        return connection.execute(query, {"symbol": symbol, "day": rename.date}).first()
+
+    last, first = bar(_LAST_BEFORE, rename.old), bar(_FIRST_FROM, rename.new)
+    if last and first and first.prev_close == last.close:
+        own = bar(_LAST_BEFORE, rename.new)
+        if not own or own.close != last.close:
+            return None
+    start = last.date - _BEFORE if last else rename.date
+    end = first.date if first and first.date <= rename.date + _AFTER else rename.date - DAY
+    old, new = (
+        sa.select(bars.c.date).where(bars.c.symbol == symbol, bars.c.date.between(start, end))
+        for symbol in rename[:2]
+    )
+    return min(connection.scalars(old.intersect(new)), default=None)
