@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.action_coverage import ActionCoverage, evening_of
-from nse_pipeline.domain.actions import FURTHEST_MOVE, Action, Segment
+from nse_pipeline.domain.actions import Action, Segment
 from nse_pipeline.domain.bars import (
     EQUITY_SERIES,
     RIGHTS_ENTITLEMENT,
@@ -34,6 +34,7 @@ from nse_pipeline.store import actions, identity, market_caps
 from nse_pipeline.store.database import Connection
 
 FIRST_BUNDLE = date(2010, 1, 4)
+_DAYS_AHEAD = range(-14, 60)  # of nearly every ex-date in a list
 _NAMED_DAY = re.compile(r"(?:bc|pr)(\d\d)(\d\d)(?:20)?(\d\d)(?!\d)", re.IGNORECASE)
 
 
@@ -87,7 +88,8 @@ def _read(table: Table, parsed: Parsed) -> None:
             + " Fetch or download it again.",
         )
     load.first_date = load.last_date = day or load.first_date
-    parsed.partial |= table.cut_off
+    if day and table.cut_off:
+        parsed.partial = {day}
     # One member alone does not complete its day's bundle.
     if day and not capture.source.endswith(table.name):
         parsed.sessions = {day: 0}
@@ -138,15 +140,14 @@ def _ex_dates(column: pa.Array, day: date, day_first: bool | None) -> Ints:
     """They lie near the file's own day, which shows whether the day or the month comes first."""
     orders = (True, False) if day_first is None else (day_first,)
     readings = (cells.read_dates(column, order) for order in orders)
-    return max(readings, key=lambda days: (abs(days - day_number(day)) <= FURTHEST_MOVE.days).sum())
+    return max(readings, key=lambda days: np.isin(days - day_number(day), _DAYS_AHEAD).sum())
 
 
 def _read_caps(table: Table, parsed: Parsed, symbols: pa.Array, wanted: Mask) -> date | None:
     days = cells.read_dates(table.cells["date"], parsed.load.capture.day_first)
     numbers = {name: table.cells[name] for name in ("shares", "face_value", "market_cap")}
-    if table.separator != ",":
-        numbers = cells.with_decimal_points(numbers)
-    shares, face_value, cap = map(cells.read_units, numbers.values())
+    imported = parsed.load.capture.imported
+    shares, face_value, cap = cells.read_numbers(numbers, table.separator, imported).values()
     readable = (days > 0) & (shares >= 0) & (shares % UNITS_PER_RUPEE == 0)
     readable &= (face_value >= 0) & (cap >= 0)
     detail = "no readable symbol, date, issue size, face value or market cap"

@@ -102,15 +102,11 @@ def _without_repeats(rows: Sequence[Action]) -> list[Action]:
 
 def _replaces(new: Action, old: Action, effect: Effect) -> bool:
     if new.ex_date != old.ex_date:
-        return _is_later_word(new, old) and _moved(old, effect, new)
-    if new.source == "bundle":
-        if old.source == "site":
-            return False
-        assert new.first_listed and old.first_listed
-        # A bundle can keep a wrong sum beside its correction.
-        amended = new.first_listed > old.first_listed and wording(new.text) == wording(old.text)
-        if not (amended or _is_later_word(new, old)):
-            return False
+        return _moved(old, effect, new)
+    if _gives_the_sum(new, old) or _gives_the_sum(old, new):
+        return old.source == "site"
+    if new.source == "bundle" and not (old.source == "bundle" and _corrects(new, old)):
+        return False
     if effect.kind in _CASH:
         return "dividend" in new.kinds
     # Any other event that the better row names may be this one, in other words.
@@ -119,21 +115,30 @@ def _replaces(new: Action, old: Action, effect: Effect) -> bool:
     return effect.kind == "unread" or bool(new.kinds - _CASH)
 
 
-def _is_later_word(new: Action, old: Action) -> bool:
-    """Rows that one bundle lists together are two actions, and neither corrects the other."""
-    if new.source == "site":
-        return not _is_later_word(old, new)
-    assert new.first_listed
-    last_heard = india_day(old.known_at)
-    if old.source == "site" and last_heard >= old.ex_date:
-        last_heard = LATEST  # the site's account of a past day is final
-    return new.first_listed > last_heard
+def _gives_the_sum(bundled: Action, listed: Action) -> bool:
+    """The site's row names a dividend and no more, and the bundle's says how much."""
+    bare = listed.source == "site" and listed.effects == (Effect("unread_dividend"),)
+    return bare and any(effect.kind == "dividend" for effect in bundled.effects)
+
+
+def _corrects(new: Action, old: Action) -> bool:
+    """Of two bundled rows of one ex-date. Listed together, they are two actions if worded apart."""
+    assert new.first_listed and old.first_listed
+    amended = new.first_listed > old.first_listed and wording(new.text) == wording(old.text)
+    return amended or new.first_listed > india_day(old.known_at)
 
 
 def _moved(old: Action, effect: Effect, new: Action) -> bool:
+    if effect not in new.effects:
+        return False
     if effect.kind not in _CASH:
-        return effect in new.effects
+        return (_last_heard(new), new.ex_date) > (_last_heard(old), old.ex_date)
     # Equal dividends follow one another, so only one that never reached its day has moved.
-    announced = india_day(old.known_at) < old.ex_date
     soon = (new.first_listed or new.ex_date - 30 * DAY) <= old.ex_date
-    return announced and soon and effect in new.effects
+    return soon and _last_heard(old) < min((old.ex_date, False), _last_heard(new))
+
+
+def _last_heard(action: Action) -> tuple[date, bool]:
+    """The site's account of a past day is final, but a later bundle outdates its announcement."""
+    day, on_site = india_day(action.known_at), action.source == "site"
+    return LATEST if on_site and day >= action.ex_date else day, on_site

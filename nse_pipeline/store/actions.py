@@ -52,7 +52,7 @@ def coverage(connection: Connection, known: int | None = None) -> list[ActionCov
         sessions.c.day >= min(span.start for span in bundles),
         sa.true() if known is None else sessions.c.load_id <= known,
     )
-    follows = dict(connection.execute(links).tuples().all())
+    follows = dict(connection.execute(links).all())
     return listed + of_bundles(bundles, follows, this_day)
 
 
