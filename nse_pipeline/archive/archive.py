@@ -2,7 +2,8 @@
 
 blobs/SHA256         the bytes as they arrived
 captures/ID.json     one arrival of a blob
-outcomes/TIME.json   one commit: what became of each capture in it
+outcomes/TIME.json   one commit: what became of each capture in it. Once the clock has gone
+                     back N times it is TIME-N.json, and N orders before TIME does.
 
 A record ends in the checksum of what comes before, since a rebuild has nothing else to test it by.
 """
@@ -18,7 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from nse_pipeline.archive.objects import Bucket, Folder, Objects
 from nse_pipeline.domain.days import now
-from nse_pipeline.domain.records import Capture, Load
+from nse_pipeline.domain.records import UPGRADE, Capture, Commit, Load
 from nse_pipeline.errors import StorageError, UsageError
 from nse_pipeline.settings import Settings
 
@@ -43,13 +44,19 @@ def open_archive(settings: Settings) -> "Archive":
 def archive_in(folder: Path) -> "Archive | None":
     """The archive that a folder is, or that it holds as a home."""
     for root in (folder, folder / "archive"):
-        if (root / "captures").is_dir() and (root / "blobs").is_dir():
-            return Archive(Folder(root))
+        archive = Archive(Folder(root))
+        if (root / "captures").is_dir() and ((root / "blobs").is_dir() or archive.capture_ids()):
+            return archive
     return None
 
 
 def stamp(moment: datetime) -> str:
     return f"{moment:%Y%m%dT%H%M%S%fZ}"
+
+
+def outcome_name(commit: Load | Commit) -> str:
+    assert commit.stored_at
+    return stamp(commit.stored_at) + (f"-{commit.era}" if commit.era else "")
 
 
 def _sealed(record: bytes) -> bytes:
@@ -64,7 +71,7 @@ class Archive:
     def keep(self, data: bytes, kind: str, source: str, **request: Any) -> Capture:
         """Records a new arrival. `request` holds more of a Capture's fields."""
         moment, digest = now(), sha256(data).hexdigest()
-        name = f"{stamp(moment)}-{token_hex(4)}"
+        name = f"{stamp(moment)}-{token_hex(4)}" + f"-{UPGRADE}" * (kind == UPGRADE)
         return self.add(Capture(name, kind, source, moment, digest, len(data), **request), data)
 
     def add(self, capture: Capture, data: bytes) -> Capture:
@@ -92,9 +99,17 @@ class Archive:
         """Oldest first."""
         return self._names("captures")
 
+    def arrival_ids(self) -> list[str]:
+        """The captures that wait for a load if they have none. An upgrade's record never does."""
+        return [name for name in self.capture_ids() if not name.endswith(UPGRADE)]
+
+    def has_capture(self, capture_id: str) -> bool:
+        return self._objects.get(f"captures/{capture_id}.json") is not None
+
     def record_outcome(self, loads: list[Load]) -> None:
-        assert loads[0].stored_at
-        key = f"outcomes/{stamp(loads[0].stored_at)}.json"
+        if not loads:
+            return
+        key = f"outcomes/{outcome_name(loads[0])}.json"
         if self._objects.get(key) is None:
             record = _OUTCOME.dump_json({"loads": loads}, exclude_defaults=True)
             self._objects.put(key, _sealed(record))
@@ -103,8 +118,9 @@ class Archive:
         return self._record(f"outcomes/{name}.json", _OUTCOME)["loads"]
 
     def outcome_names(self) -> list[str]:
-        """Oldest first."""
-        return self._names("outcomes")
+        """In the order of their commits."""
+        eras = {name: name.partition("-")[2] for name in self._names("outcomes")}
+        return sorted(eras, key=lambda name: (len(eras[name]), eras[name]))
 
     def size(self) -> int:
         folders = ("blobs", "captures", "outcomes")

@@ -27,16 +27,19 @@ def verify(as_json: bool) -> int:
 
 @click.command()
 @options.as_json
-def rebuild(as_json: bool) -> None:
+def rebuild(as_json: bool) -> int:
     """Make the database again from the archive. The old one stays until the new one is whole."""
     with progress_bar() as progress:
         result = nse.rebuild(progress=progress)
     if as_json:
         print_json(result)
-        return
-    say(f"Rebuilt {result.database}: {result.bars:,} bars from {result.captures:,} captures.")
-    if result.damaged_file:
-        say(f"The damaged file is kept as {result.damaged_file}.")
+    else:
+        say(f"Rebuilt {result.database}: {result.bars:,} bars from {result.captures:,} captures.")
+        if result.damaged_file:
+            say(f"The damaged file is kept as {result.damaged_file}.")
+        if result.unreadable:
+            say(f"{len(result.unreadable)} captures are damaged, and were left out.")
+    return options.FLAWED if result.unreadable else options.DONE
 
 
 COMMANDS = (verify, rebuild)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nse_pipeline.domain.records import Parsed
-from nse_pipeline.store import bars, calendar, identity
+from nse_pipeline.store import bars, identity
 from nse_pipeline.store.database import Connection
 
 
@@ -20,4 +20,3 @@ def write_bars(connection: Connection, batch: Sequence[Parsed]) -> None:
     if len(incoming):
         bars.upsert(connection, incoming, [parsed.load for parsed in batch])
     identity.learn(connection, batch)
-    calendar.learn(connection, batch)

@@ -36,6 +36,7 @@ class Changes:
     observations: pa.Table  # to keep, now that their bar has more than one
     new: Mask  # for each incoming row: it made a bar
     revised: Mask  # for each incoming row: it changed a bar's values
+    overwritten: Mask  # for each incoming row: it did so by more than filling gaps
 
 
 def merge(observations: pa.Table, loads: Mapping[int, Load]) -> pa.Table:
@@ -51,7 +52,7 @@ def apply(stored: pa.Table, incoming: pa.Table, loads: Mapping[int, Load]) -> Ch
     evidence = _Evidence(table, loads)
     keys, count = evidence.keys, len(stored)
     kept = np.arange(len(table)) < count
-    new, revised = np.zeros_like(kept), np.zeros_like(kept)
+    new, revised, overwritten = np.zeros((3, len(kept)), bool)
 
     # Each round takes one more row for each key, so a batch equals its files loaded one by one.
     waiting = np.arange(count, len(table))
@@ -65,7 +66,9 @@ def apply(stored: pa.Table, incoming: pa.Table, loads: Mapping[int, Load]) -> Ch
         kept[rows] = True
         if len(again):
             both = np.concatenate([known, again])
-            revised[again] = (evidence.values(known)[0] != evidence.values(both)[0]).any(axis=0)
+            was, now = evidence.values(known)[0], evidence.values(both)[0]
+            revised[again] = (was != now).any(axis=0)
+            overwritten[again] = ~_agrees(was, now).all(axis=0)
             kept[again] = revised[again] | ~evidence.repeats(known, again)
 
     before, after = evidence.count(np.arange(count)), evidence.count(np.flatnonzero(kept))
@@ -79,6 +82,7 @@ def apply(stored: pa.Table, incoming: pa.Table, loads: Mapping[int, Load]) -> Ch
         observations=table.take(touched[unwritten]).sort_by("symbol"),
         new=new[count:],
         revised=revised[count:],
+        overwritten=overwritten[count:],
     )
 
 
@@ -91,7 +95,7 @@ def _all_new(incoming: pa.Table) -> Changes | None:
     rows, every = incoming.take(order), np.ones(len(order), bool)
     flags = _range_flags(*(ints(rows[name]) for name in OHLC))
     bars = pa.table([*rows.columns, flags, every.astype(np.int64)], schema=BAR)
-    return Changes(bars, BAR.empty_table(), OBSERVATION.empty_table(), every, ~every)
+    return Changes(bars, BAR.empty_table(), OBSERVATION.empty_table(), every, ~every, ~every)
 
 
 def differs(observation: Mapping[str, Any], bar: Mapping[str, Any]) -> list[str]:
@@ -115,7 +119,7 @@ class _Evidence:
 
         ids = pc.unique(table["load_id"])
         used, which = [loads[n] for n in ids.to_pylist()], ints(pc.index_in(table["load_id"], ids))
-        newest = sorted(used, key=lambda load: (load.capture.retrieved_at, load.id), reverse=True)
+        newest = sorted(used, key=lambda load: load.recency, reverse=True)
         place = {load.id: n for n, load in enumerate(sorted(newest, key=lambda load: load.rank))}
         kinds = [(load.layout, load.capture.imported) for load in used]
         source = {kind: n for n, kind in enumerate(set(kinds))}
@@ -158,9 +162,7 @@ class _Evidence:
             better[TURNOVER] |= _rounds_to(offered[TURNOVER], best[TURNOVER])
             merged[:, group[level]] = np.where(better, offered, best)
 
-        final, offered = merged[:, group[others]], self.fields[:, rows[others]]
-        agrees = (offered == final) | (offered == NULL)
-        agrees[TURNOVER] |= _rounds_to(final[TURNOVER], offered[TURNOVER])
+        agrees = _agrees(self.fields[:, rows[others]], merged[:, group[others]])
         differing = others[~agrees.all(axis=0)]
         if len(differing):
             # A source's older word was corrected. Its latest word, if overruled, disagrees.
@@ -178,6 +180,13 @@ class _Evidence:
         columns |= {name: nullable(merged[FIELDS.index(name)]) for name in VALUES}
         sources = self.count(rows)[self.keys[best]]
         return pa.table(columns | {"flags": flags, "sources": sources}, schema=BAR)
+
+
+def _agrees(offered: Ints, final: Ints) -> Mask:
+    """For each field of each row: whether it is the final value, a rounding of it, or null."""
+    agrees: Mask = (offered == final) | (offered == NULL)
+    agrees[TURNOVER] |= _rounds_to(final[TURNOVER], offered[TURNOVER])
+    return agrees
 
 
 def _pairs(table: pa.Table) -> Ints:

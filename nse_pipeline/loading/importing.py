@@ -9,14 +9,17 @@ from typing import Any, Literal
 
 from nse_pipeline.archive.archive import Archive, archive_in
 from nse_pipeline.datasets.contents import files_in
+from nse_pipeline.datasets.renames import RENAMES
 from nse_pipeline.domain.days import DateLike, as_range
 from nse_pipeline.domain.identity import clean_name
-from nse_pipeline.domain.records import NO_SUCH_FILE
+from nse_pipeline.domain.records import NO_SUCH_FILE, WITHDRAWN, Parsed
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Failure, Progress, Summary, quiet
+from nse_pipeline.loading.upsert import committing
+from nse_pipeline.loading.withdrawal import take_back, withdrawal_of
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import ledger
 
@@ -36,8 +39,14 @@ def import_files(
 ) -> Summary:
     """Imports files and folders. A bad file is named in `failures`, and does not stop the rest.
 
-    `symbol` names the share in files that have no symbol column. `start` and `end` state the
-    ex-dates that a file of corporate actions covers.
+    Args:
+        paths: Files, zips, folders, or another home.
+        symbol: The share in files that have no symbol column.
+        dates: How to read 01-02-2024, where no other date in the file settles it.
+        start: The first ex-date that a file of corporate actions covers.
+        end: The last such ex-date.
+        progress: Called with the files done, the files in all, and the one at hand.
+        settings: Where the data is kept. By default, as the environment says.
     """
     first, last = as_range(start, end)
     if dates not in (None, "day-first", "month-first"):
@@ -67,6 +76,9 @@ def import_files(
                 progress(done, len(sources), source.name)
                 _import_file(loader, source, stated, summary)
     summary.count(loader.loads)
+    if any(load.dataset == RENAMES.kind for load in loader.loads):
+        doubts = loader.storage.directory().doubts
+        summary.notes += [doubt.message for doubt in doubts if doubt.kind == "refused"]
     if summary.failures and not summary.files:
         summary.status = "FAILED"
     return summary
@@ -140,11 +152,20 @@ def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Su
 
 
 def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
-    """Loads the other archive's captures that are new here, each with its own record."""
-    with loader.storage.database.read() as connection:
+    """Loads the other archive's captures that are new here, and makes its withdrawals."""
+    withdrawn = {}
+    for name in other.outcome_names():
+        with _reported(f"outcomes/{name}.json", summary), _as_bad_file():
+            loads = (load for load in other.outcome(name) if load.failure_reason == WITHDRAWN)
+            withdrawn |= {load.capture.id: load for load in loads if load.replaces}
+    loader.settle()
+    with committing(loader.storage) as connection:
         known = ledger.capture_ids(connection)
+        done = {load.capture.id for load in ledger.withdrawals(connection)}
+        if standing := known.intersection(withdrawn) - done:
+            loader.loads += take_back(loader.storage, connection, standing)
     captures = []
-    for capture_id in other.capture_ids():
+    for capture_id in other.arrival_ids():
         with _reported(capture_id, summary), _as_bad_file():
             captures += [] if capture_id in known else [other.capture(capture_id)]
     refusals = Counter[str]()
@@ -153,7 +174,11 @@ def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
         with _reported(capture.id, summary):
             with _as_bad_file():
                 data = other.body(capture)
-            load = loader.add(loader.storage.archive.add(capture, data)).load
+            loader.storage.archive.add(capture, data)
+            if capture.id in withdrawn:
+                loader.put(Parsed(withdrawal_of(withdrawn[capture.id])))
+                continue
+            load = loader.add(capture).load
             if load.failure_reason and load.failure_reason not in NO_SUCH_FILE:
                 refusals[load.failure_reason] += 1
     if refusals:

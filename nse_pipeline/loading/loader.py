@@ -6,9 +6,13 @@ from typing import Self
 
 from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import StorageError
-from nse_pipeline.loading.parse import outdated_quotes, parse
+from nse_pipeline.loading import review
+from nse_pipeline.loading.commit import write_batch
+from nse_pipeline.loading.derived import refresh
+from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.loading.upsert import pending, upsert
+from nse_pipeline.loading.upsert import committing, pending, upsert
+from nse_pipeline.store.database import savepoint
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +26,22 @@ def load(storage: Storage, capture: Capture) -> Parsed:
         return loader.add(capture)
 
 
-def finish(storage: Storage) -> None:
-    """Ends a job: brings up to date all that depends on more than one load."""
-    try:
-        for capture in outdated_quotes(storage):
-            upsert(storage, [parse(storage, capture)])
-    except StorageError as error:
-        log.warning("A file with no symbol column waits to be read again. %s", error)
+def finish(storage: Storage) -> list[Load]:
+    """Ends a job: brings up to date all that depends on more than one load.
+
+    Gives the loads that this called for.
+    """
+    batch: list[Parsed] = []
+    with committing(storage) as connection:
+        try:
+            with savepoint(connection):
+                batch = review.after_loads(storage, connection)
+        except StorageError as error:
+            log.warning("The files with no symbol column wait to be judged again. %s", error)
+        if batch:
+            write_batch(connection, batch)
+        refresh(connection)
+    return [parsed.load for parsed in batch]
 
 
 class Loader:
@@ -40,6 +53,7 @@ class Loader:
         self._batch: list[Parsed] = []
         self._writer = ThreadPoolExecutor(max_workers=1)
         self._writing: Future[list[Load]] | None = None
+        self._began = False  # a job that stores nothing, such as a dry run, needs no write lock
 
     def __enter__(self) -> Self:
         return self
@@ -48,19 +62,24 @@ class Loader:
         with self._writer:
             if not isinstance(error, StorageError):
                 self.settle()
-                finish(self.storage)
+                if self._began:
+                    self.loads += [load for load in finish(self.storage) if load.replaces]
 
-    def resume(self) -> None:
-        """Loads what an interrupted run captured."""
+    def resume(self) -> list[str]:
+        """Begins a job, with what an interrupted one captured. Gives the ids that are damaged."""
+        self.storage.require_writable()
+        self._began, damaged = True, []
         for capture_id in pending(self.storage):
             try:
                 capture = self.storage.archive.capture(capture_id)
                 self.storage.archive.body(capture)
             except StorageError as error:
                 log.warning("%s", error)  # one damaged capture must not stop every later run
+                damaged.append(capture_id)
             else:
                 self.add(capture)
         self.settle()
+        return damaged
 
     def add(self, capture: Capture) -> Parsed:
         parsed = parse(self.storage, capture)
@@ -89,7 +108,7 @@ class Loader:
     def _submit(self) -> None:
         self._wait()
         if self._batch:
-            batch, self._batch = self._batch, []
+            batch, self._batch, self._began = self._batch, [], True
             self._writing = self._writer.submit(upsert, self.storage, batch)
 
     def _wait(self) -> None:

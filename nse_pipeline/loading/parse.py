@@ -1,61 +1,50 @@
 """Parse: from an archived capture to exact values, with no network."""
 
-from collections.abc import Callable
+from contextlib import nullcontext
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nse_pipeline.datasets.contents import new_load, read_contents, refused
 from nse_pipeline.datasets.history import symbol_in_name
-from nse_pipeline.domain.days import DAY, EARLIEST, LATEST
+from nse_pipeline.domain.days import EARLIEST, LATEST
 from nse_pipeline.domain.identity import Directory, SymbolSpan
-from nse_pipeline.domain.records import Capture, Load, Parsed
+from nse_pipeline.domain.records import CONTRADICTED, Capture, Load, Parsed
 from nse_pipeline.errors import ContentError
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.store import bars, ledger
+from nse_pipeline.store import bars, identity
+from nse_pipeline.store.database import Connection
 
 
-def parse(storage: Storage, capture: Capture) -> Parsed:
-    """Reads a capture. Bad bytes raise nothing: the load then carries the reason."""
-    data = storage.archive.body(capture)
-    parsed = read_contents(capture, data, lambda: _symbols(capture, storage.directory))
+def parse(storage: Storage, capture: Capture, connection: Connection | None = None) -> Parsed:
+    """Reads a capture. Bad bytes raise nothing: the load then carries the reason.
+
+    One share's rows are judged by what is stored, as `connection` sees it if one is given.
+    """
+
+    def symbols() -> list[SymbolSpan]:
+        if not (symbol := symbol_of(capture)):
+            raise ContentError(
+                "NO_SYMBOL", "Neither its columns nor its name give a symbol. Pass --symbol."
+            )
+        with nullcontext(connection) if connection else storage.database.read() as stored:
+            return dated_symbols(capture, identity.directory(stored, about=[symbol]))
+
+    parsed = read_contents(capture, storage.archive.body(capture), symbols)
     if parsed.load.bars_of == "unnamed" and len(parsed.bars):
-        try:
-            _refuse_another_share(storage, parsed)
-        except ContentError as error:
-            return refused(new_load(capture, parsed.load.layout), error)
+        with nullcontext(connection) if connection else storage.database.read() as stored:
+            return contradiction(stored, parsed) or parsed
     return parsed
 
 
-def outdated_quotes(storage: Storage) -> list[Capture]:
-    """Files with no symbol column whose rows, by a rename learned since, have other symbols."""
-    with storage.database.read() as connection:
-        stored = [load for load in ledger.latest_loads(connection, "quote") if load.rows_accepted]
-    if not stored:
+def symbol_of(capture: Capture) -> str | None:
+    return capture.subject or (symbol_in_name(capture.source) if capture.imported else None)
+
+
+def dated_symbols(capture: Capture, directory: Directory) -> list[SymbolSpan]:
+    """The symbols that the capture's share has had, by the directory."""
+    if not (symbol := symbol_of(capture)):
         return []
-    directory = storage.directory({span.symbol for load in stored for span in load.symbols})
-
-    def during(load: Load, spans: list[SymbolSpan]) -> set[SymbolSpan]:
-        assert load.first_date and load.last_date
-        first, until = load.first_date, load.last_date + DAY
-        clipped = (SymbolSpan(s.symbol, max(s.start, first), min(s.until, until)) for s in spans)
-        return {span for span in clipped if span.start < span.until}
-
-    return [
-        load.capture
-        for load in stored
-        if during(load, _symbols(load.capture, lambda _: directory)) != during(load, load.symbols)
-    ]
-
-
-def _symbols(
-    capture: Capture, directory_about: Callable[[list[str]], Directory]
-) -> list[SymbolSpan]:
-    symbol = capture.subject or (symbol_in_name(capture.source) if capture.imported else None)
-    if not symbol:
-        raise ContentError(
-            "NO_SYMBOL", "Neither its columns nor its name give a symbol. Pass --symbol."
-        )
-    directory = directory_about([symbol])
     instrument = directory.holder(symbol, capture.day) or directory.get(symbol)
     if instrument is None:
         return [SymbolSpan(symbol, EARLIEST, LATEST)]
@@ -66,21 +55,39 @@ def _symbols(
     return instrument.spans
 
 
-def _refuse_another_share(storage: Storage, parsed: Parsed) -> None:
-    """A file with no symbol column is believed only as far as the stored bars allow."""
+def contradiction(connection: Connection, parsed: Parsed, stored: bool = False) -> Parsed | None:
+    """The refusal of a file with no symbol column, if the stored closes prove it another share's.
+
+    Files that name their share are the proof. Others of its own kind can only keep out a file
+    that is not `stored` yet.
+    """
     load, key = parsed.load, ["symbol", "date"]
     assert load.first_date and load.last_date
-    with storage.database.read() as connection:
-        symbols = {span.symbol for span in load.symbols}
-        stored = bars.bars(connection, symbols, load.first_date, load.last_date, [*key, "close"])
-    both = parsed.bars.select([*key, "close"]).join(
-        stored, key, join_type="inner", right_suffix="2"
+    symbols, columns = {span.symbol for span in load.symbols}, [*key, "close", "load_id"]
+    known = bars.bars(connection, symbols, load.first_date, load.last_date, columns)
+    both = known.join(
+        parsed.bars.select([*key, "close"]), key, join_type="inner", right_suffix="_offered"
     )
-    differing = both.filter(pc.field("close") != pc.field("close2"))
-    if len(differing) > len(both) / 10:
-        raise ContentError(
-            "CONTRADICTS_STORED_BARS",
-            f"Its closes differ from those stored for {load.symbols[-1].symbol} on "
-            f"{len(differing)} of {len(both)} days, so it is another share's file, or adjusted. "
-            "Pass the right --symbol.",
-        )
+    behind = bars.loads_behind(connection, both).values()
+    named = pa.array([other.id for other in behind if other.bars_of != "unnamed"], pa.int64())
+    by_named = pc.field("load_id").isin(named)
+    for witnesses in [by_named] if stored else [by_named, ~by_named]:
+        days = both.filter(witnesses)
+        differing = days.filter(pc.field("close") != pc.field("close_offered"))
+        if len(differing) > len(days) / 10:
+            return refused(
+                _blank(load),
+                ContentError(
+                    CONTRADICTED,
+                    f"Its closes differ from those stored for {load.symbols[-1].symbol} on "
+                    f"{len(differing)} of {len(days)} days, so it is another share's file, or "
+                    "adjusted. Pass the right --symbol.",
+                ),
+            )
+    return None
+
+
+def _blank(load: Load) -> Load:
+    blank = new_load(load.capture, load.layout)
+    blank.symbols, blank.first_date, blank.last_date = load.symbols, load.first_date, load.last_date
+    return blank

@@ -1,19 +1,20 @@
 """Verify and rebuild: the archive's outcomes, played again in their order."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from nse_pipeline.archive.archive import Archive, stamp
-from nse_pipeline.datasets.contents import new_load, read_contents, refused
+from nse_pipeline.archive.archive import Archive, outcome_name, stamp
 from nse_pipeline.domain.days import now
-from nse_pipeline.domain.records import Load, Parsed
-from nse_pipeline.errors import ContentError, StorageError
-from nse_pipeline.loading.commit import write_batch
+from nse_pipeline.domain.records import WITHDRAWN, Load
+from nse_pipeline.errors import StorageError
+from nse_pipeline.loading.derived import refresh
 from nse_pipeline.loading.loader import Loader
-from nse_pipeline.loading.storage import Storage
+from nse_pipeline.loading.playback import replay
+from nse_pipeline.loading.scratch import scratch_folder
+from nse_pipeline.loading.storage import NEW_HOME, Storage
 from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.loading.upsert import pending, record_last_outcome
 from nse_pipeline.settings import Settings
@@ -36,13 +37,20 @@ class RebuildResult:
     bars: int
     database: str
     damaged_file: str | None = None  # where the old file was put, if SQLite could not read it
+    unreadable: list[str] = field(default_factory=list)  # captures with no outcome and no bytes
 
 
 def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> VerifyResult:
-    """Re-hashes the archive, and proves that the database is what its captures parse to."""
+    """Re-hashes the archive, and proves that the database is what its captures parse to.
+
+    Args:
+        progress: Called with the steps done, the steps in all, and the one at hand.
+        settings: Where the data is kept. By default, as the environment says.
+    """
     storage, result = Storage(settings), VerifyResult()
     try:
         _require_sound(storage.database)
+        storage.require_writable()
         # Listed before the snapshot, so that a load which ends meanwhile is no fault.
         outcomes, archived = storage.archive.outcome_names(), storage.archive.capture_ids()
         with storage.database.read() as stored:
@@ -50,9 +58,9 @@ def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> V
             result.problems += _capture_faults(
                 storage.archive, {*archived, *ledger.capture_ids(stored)}
             )
-            commits = _commits(storage.archive, stored, outcomes)
+            history = _as_archived(storage.archive, stored, outcomes)
             if not result.problems:
-                result.problems = _differences(storage, stored, commits, progress)
+                result.problems = _differences(storage, stored, history, progress)
         result.pending = pending(storage)
     except StorageError as error:
         if error.reason == "PERSISTENCE_FAILED":
@@ -63,21 +71,30 @@ def verify(*, progress: Progress = quiet, settings: Settings | None = None) -> V
 
 
 def rebuild(*, progress: Progress = quiet, settings: Settings | None = None) -> RebuildResult:
-    """Makes the database again from the archive. Until it is whole, readers see the old one."""
+    """Makes the database again from the archive, unless that lacks anything that is stored.
+
+    Until the new database is whole, readers see the old one.
+
+    Args:
+        progress: Called with the steps done, the steps in all, and the one at hand.
+        settings: Where the data is kept. By default, as the environment says.
+    """
     storage = Storage(settings)
     set_aside = None
     try:
         _require_sound(storage.database)
+        with suppress(StorageError):  # ends an upgrade that waited; a fault is met again below
+            storage.require_writable()
         _refill(storage, storage.database, progress)
     except StorageError as error:
         if error.reason != "DATABASE_DAMAGED" or not storage.database.file:
             raise
         set_aside = _replace_file(storage, storage.database.file, progress)
     with Loader(storage) as loader:
-        loader.resume()
+        unreadable = loader.resume()
     with storage.database.read() as connection:
-        captures = len(ledger.capture_ids(connection))
-        return RebuildResult(captures, bars.count(connection), storage.database.location, set_aside)
+        counts = len(ledger.capture_ids(connection)), bars.count(connection)
+    return RebuildResult(*counts, storage.database.location, set_aside, unreadable)
 
 
 def _require_sound(database: Database) -> None:
@@ -99,63 +116,64 @@ def _replace_file(storage: Storage, file: Path, progress: Progress) -> str:
 
 
 def _refill(storage: Storage, database: Database, progress: Progress) -> None:
-    with database.write() as connection:
-        if lacking := ledger.capture_ids(connection) - set(storage.archive.capture_ids()):
-            raise StorageError(
-                "ARCHIVE_DAMAGED",
-                f"The archive at {storage.archive.location} lacks {len(lacking)} of the database's "
-                f"captures, such as {min(lacking)}, so nothing was rebuilt. Check "
-                "NSE_PIPELINE_ARCHIVE_URL, or restore the archive from a backup. To do without "
-                "them, rebuild into an empty database.",
-            )
-        if _has_unrecorded_commit(storage, connection):
-            record_last_outcome(storage, connection)
-        names = storage.archive.outcome_names()
-        compare.clear(connection)
-        _replay(
-            storage.archive, connection, map(storage.archive.outcome, names), len(names), progress
-        )
-
-
-def _has_unrecorded_commit(storage: Storage, connection: Connection) -> bool:
-    """Whether a crash, and not an edit, explains why the newest commit has no outcome."""
     try:
-        ledger.last_commit(connection)
-        names = sorted(map(stamp, ledger.commit_times(connection)))
-    except StorageError:
-        return False
-    return names[:-1] == storage.archive.outcome_names()
+        with database.write() as connection:
+            history = _whole_history(storage, connection)
+            stood = set(ledger.loaded_captures(connection, stored=True))
+            upgrading = ledger.note(connection, ledger.UPGRADING)
+            replay(storage.archive, connection, history, progress)
+            if not upgrading:
+                taken_back = {load.capture.id for load in history if load.replaces}
+                _require_still_read(connection, stood - taken_back)
+            for name in (ledger.UPGRADING, ledger.REVIEWED):
+                ledger.set_note(connection, name, None)
+            refresh(connection)
+    except StorageError as error:
+        if error.reason != "ARCHIVE_DAMAGED":
+            raise
+        message = f"Nothing was rebuilt. {error.message} {NEW_HOME}"
+        raise StorageError(error.reason, message) from error
 
 
-def _replay(
-    archive: Archive,
-    connection: Connection,
-    commits: Iterable[list[Load]],
-    total: int,
-    progress: Progress,
-) -> None:
-    for done, loads in enumerate(commits):
-        progress(done, total, loads[0].capture.source)
-        write_batch(connection, [_again(archive, load) for load in loads], loads[0].stored_at)
+def _whole_history(storage: Storage, connection: Connection) -> list[Load]:
+    """The archive's loads, once they are shown to leave out none that was ever stored."""
+    archive, stored = storage.archive, ledger.loaded_captures(connection)
+    if lacking := set(stored) - set(archive.capture_ids()):
+        raise _lacks(archive, f"{len(lacking)} of the database's captures, such as {min(lacking)}")
+    history = [load for name in archive.outcome_names() for load in archive.outcome(name)]
+    if unrecorded := Counter(stored) - Counter(load.capture.id for load in history):
+        # A crash can leave the newest commit without its outcome until the next write.
+        newest = ledger.last_commit(connection)
+        if unrecorded != Counter(load.capture.id for load in newest):
+            count, example = unrecorded.total(), min(unrecorded)
+            raise _lacks(
+                archive, f"the outcomes of {count} stored loads, such as that of {example}"
+            )
+        history += newest
+    for place, load in enumerate(history, 1):
+        if load.id > place:
+            raise _lacks(archive, f"the outcome that came before {outcome_name(load)}.json")
+    if unrecorded:
+        record_last_outcome(storage, connection)
+    return history
 
 
-def _again(archive: Archive, load: Load) -> Parsed:
-    """Parses a capture as it was parsed then. Only its outcome knows why the store refused it."""
-    if load.layout == "probe":
-        return Parsed(Load(load.capture, "probe"))
-    error = ContentError(load.failure_reason or "", load.message)
-    if load.failure_reason and not load.rows_parsed:
-        return refused(new_load(load.capture, load.layout), error)
-    parsed = read_contents(load.capture, archive.body(load.capture), lambda: load.symbols)
-    if load.failure_reason:
-        return refused(parsed.load, error, parsed)
-    if parsed.load.failure_reason:
-        raise StorageError(
-            "ARCHIVE_DAMAGED",
-            f"{load.capture.source} was stored once, but is refused now, so nothing was changed. "
-            f"{parsed.load.message}",
-        )
-    return parsed
+def _lacks(archive: Archive, what: str) -> StorageError:
+    return StorageError(
+        "ARCHIVE_DAMAGED",
+        f"The archive at {archive.location} lacks {what}. Check NSE_PIPELINE_ARCHIVE_URL, or "
+        "restore the archive from a backup.",
+    )
+
+
+def _require_still_read(connection: Connection, stood: set[str]) -> None:
+    lost = stood - set(ledger.loaded_captures(connection, stored=True))
+    for load in ledger.history(connection) if lost else []:
+        if load.capture.id in lost and load.failure_reason != WITHDRAWN:
+            raise StorageError(
+                message=f"Nothing was rebuilt: {load.capture.source} is stored, but is refused "
+                f"now. {load.message} To do without it: `nse-pipeline withdraw {load.capture.id}`."
+            )
 
 
 def _capture_faults(archive: Archive, capture_ids: set[str]) -> Iterator[str]:
@@ -168,39 +186,31 @@ def _capture_faults(archive: Archive, capture_ids: set[str]) -> Iterator[str]:
             yield error.message
 
 
-def _commits(archive: Archive, stored: Connection, outcomes: list[str]) -> list[list[Load]]:
-    """The database's commits, as the archive tells them."""
-    names = sorted(map(stamp, ledger.commit_times(stored)))
+def _as_archived(archive: Archive, stored: Connection, outcomes: list[str]) -> list[Load]:
+    """The database's loads, as the archive tells them."""
+    names = list(map(outcome_name, ledger.commits(stored)))
     if lacking := set(outcomes) - set(names):
         raise StorageError(
             "DATABASE_DAMAGED",
             f"The database lacks {len(lacking)} of the archive's loads, such as that of "
             f"{min(lacking)}. Run `nse-pipeline rebuild`.",
         )
-    # A crash can leave the newest commit without its outcome until the next write.
-    if names and names[-1] not in outcomes:
-        return [*map(archive.outcome, names[:-1]), ledger.last_commit(stored)]
-    return list(map(archive.outcome, names))
+    newest = []
+    if names and names[-1] not in outcomes:  # as a crash can leave it
+        names, newest = names[:-1], ledger.last_commit(stored)
+    return [load for name in names for load in archive.outcome(name)] + newest
 
 
 def _differences(
-    storage: Storage, stored: Connection, commits: list[list[Load]], progress: Progress
+    storage: Storage, stored: Connection, history: list[Load], progress: Progress
 ) -> list[str]:
     with _scratch(storage.settings.home) as scratch, scratch.write() as expected:
-        _replay(storage.archive, expected, commits, len(commits), progress)
+        replay(storage.archive, expected, history, progress)
         found = compare.differences(stored, expected)
     return [f"{fault} Run `nse-pipeline rebuild`." for fault in found]
 
 
 @contextmanager
-def _scratch(folder: Path) -> Iterator[Database]:
-    """An empty database on the home's disk, since the system's temporary folder may be small."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix="scratch-", dir=folder) as scratch:
-            yield sqlite_database(Path(scratch, "nse.sqlite"))
-    except OSError as error:
-        raise StorageError(
-            message=f"{folder} cannot hold a second copy of the database: {error.strerror}. "
-            "Free some space, or point NSE_PIPELINE_HOME at a writable folder."
-        ) from error
+def _scratch(home: Path) -> Iterator[Database]:
+    with scratch_folder(home) as folder:
+        yield sqlite_database(folder / "nse.sqlite")

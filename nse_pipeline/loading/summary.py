@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from nse_pipeline.domain.records import Counts, Load
+from nse_pipeline.domain.records import WITHDRAWN, Counts, Load
 
 Progress = Callable[[int, int, str], None]  # steps done, steps in all, and the one at hand
 
@@ -34,7 +34,13 @@ class Summary(Counts):
 
     def count(self, loads: Iterable[Load]) -> None:
         """Adds up the stored loads, and sets the status. The counts are of bars alone."""
-        stored = [load for load in loads if load.dataset and not load.failure_reason]
+        stored: list[Load] = []
+        for load in loads:
+            if load.replaces and load.failure_reason:
+                stored = [other for other in stored if other.capture != load.capture]
+                self.notes.append(note_of_review(load))
+            elif load.dataset and not load.failure_reason:
+                stored.append(load)
         bars = [load for load in stored if load.bars_of]
         self.files = len(stored)
         for load in bars:
@@ -45,9 +51,24 @@ class Summary(Counts):
             source = load.capture.source
             if load.message:
                 self.notes.append(f"{source}: {load.message}")
+            if lost := load.overwritten if load.bars_of else load.revised:
+                what = f"values in {lost:,} bars" if load.bars_of else f"or retired {lost:,} rows"
+                self.notes.append(
+                    f"{source}: it replaced {what}. To take it back: "
+                    f"`nse-pipeline withdraw {load.capture.id}`."
+                )
             if load.rows_rejected:
                 self.notes.append(
                     f"{source}: {load.rows_rejected} rejected. `nse-pipeline check` lists the rows."
                 )
         if self.status == "SUCCESS" and (self.failures or any(s.rows_rejected for s in stored)):
             self.status = "PARTIAL"
+
+
+def note_of_review(load: Load) -> str:
+    """For a capture that was taken back, or read again, because of another."""
+    if load.failure_reason == WITHDRAWN:
+        return f"{load.capture.source} is withdrawn, as it is in the home that it came from."
+    if load.failure_reason:
+        return f"{load.capture.source} is dropped. {load.message}"
+    return f"{load.capture.source} was read again, and gives {load.rows_accepted:,} bars."

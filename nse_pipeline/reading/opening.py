@@ -1,9 +1,12 @@
 """Opens the one snapshot that a read works on."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nse_pipeline.domain.days import DateLike, as_moment
+from nse_pipeline.domain.wording import some_of
+from nse_pipeline.errors import NsePipelineWarning, StorageError
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import ledger
@@ -15,7 +18,16 @@ def open_snapshot(
     settings: Settings | None, names: Names = None, as_of: DateLike | None = None
 ) -> Iterator[Snapshot]:
     moment = None if as_of is None else as_moment(as_of)
-    with Storage(settings).database.read() as connection:
-        yield Snapshot(
-            connection, names, ledger.last_load_id(connection, moment) if moment else None
-        )
+    storage = Storage(settings)
+    with storage.database.read() as connection:
+        if not ledger.last_load_id(connection) and (advice := storage.rebuild_advice()):
+            raise StorageError("DATABASE_BEHIND", advice)
+        known = ledger.last_load_id(connection, moment) if moment else None
+        if known and (gone := ledger.taken_back_since(connection, known)):
+            sources = some_of(sorted({load.capture.source for load in gone}), 3)
+            message = (
+                f"A withdrawal since that moment took back {sources}, so this may differ from "
+                "what a read gave then. `nse-pipeline captures` lists what was withdrawn."
+            )
+            warnings.warn(message, NsePipelineWarning, stacklevel=4)
+        yield Snapshot(connection, names, known)

@@ -10,14 +10,17 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from nse_pipeline.domain import merge
-from nse_pipeline.domain.bars import BAR, OBSERVATION, ints
+from nse_pipeline.domain.bars import BAR, OBSERVATION, VALUES, ints
 from nse_pipeline.domain.days import EARLIEST, Span, day_number, spans_of
 from nse_pipeline.domain.records import Load
-from nse_pipeline.store import bulk, ledger
+from nse_pipeline.domain.rereads import flagged, undo
+from nse_pipeline.store import bulk, ledger, rereads
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables import bars as tables
 from nse_pipeline.store.tables import identity as identity_tables
 from nse_pipeline.store.tables import ledger as ledger_tables
+
+_SYMBOLS_AT_ONCE = 50
 
 
 def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) -> None:
@@ -26,22 +29,31 @@ def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) ->
     for start, end in spans_of(pc.unique(incoming["date"]).to_pylist(), reach=7):
         during = (pc.field("date") >= start) & (pc.field("date") <= end)
         symbols = pc.unique(incoming.select(["symbol", "date"]).filter(during)["symbol"])
-        stored.append(observations(connection, symbols.to_pylist(), start, end))
+        stored.append(all_observations(connection, symbols.to_pylist(), start, end))
     before = pa.concat_tables(stored)
     known = loads_behind(connection, before) | {load.id: load for load in loads}
     changes = merge.apply(before, incoming, known)
     bulk.store(connection, tables.bars, changes.inserted)
     bulk.store(connection, tables.bars, changes.replaced, replace=True)
     bulk.store(connection, tables.observations, changes.observations)
+    rereads.flag_corrected(connection, *pc.min_max(incoming["date"]).as_py().values())
 
     position = np.searchsorted([load.id for load in loads], ints(incoming["load_id"]))
-    new, revised = (np.bincount(position, m, len(loads)) for m in (changes.new, changes.revised))
-    for load, inserted, changed in zip(loads, new, revised, strict=True):
-        load.inserted, load.revised = int(inserted), int(changed)
+    masks = (changes.new, changes.revised, changes.overwritten)
+    counts = (np.bincount(position, mask, len(loads)).astype(int).tolist() for mask in masks)
+    for load, *own in zip(loads, *counts, strict=True):
+        load.inserted, load.revised, load.overwritten = own
         load.unchanged = load.rows_accepted - load.inserted - load.revised
 
 
 def observations(
+    connection: Connection, symbols: Collection[str], start: date, end: date
+) -> pa.Table:
+    """What each source has said of these symbols' bars on these days."""
+    return all_observations(connection, symbols, start, end)
+
+
+def all_observations(
     connection: Connection, symbols: Collection[str], start: date, end: date
 ) -> pa.Table:
     """All that any source has said of these symbols on these days."""
@@ -49,6 +61,37 @@ def observations(
     several = _select(connection, tables.observations, symbols, OBSERVATION.names, start, end)
     queries = (alone.where(tables.bars.c.sources == 1), several)
     return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
+
+
+def bars_then(
+    connection: Connection, symbols: Collection[str], start: date, end: date, known: int
+) -> pa.Table:
+    """The bars as they stood after that load, merged from what had been said by then."""
+    changed = rereads.select(connection, symbols, start, end)
+    observed = undo(all_observations(connection, symbols, start, end), changed, known)
+    observed = observed.filter(pc.field("load_id") <= known)
+    return flagged(merge.merge(observed, loads_behind(connection, observed)), changed, known)
+
+
+def all_symbols(connection: Connection) -> list[str]:
+    """Every symbol that some source gave a row, in order."""
+    queries = (sa.select(table.c.symbol).distinct() for table in (tables.bars, tables.observations))
+    return sorted({str(symbol) for query in queries for symbol in connection.scalars(query)})
+
+
+def in_groups(symbols: Sequence[str]) -> list[Sequence[str]]:
+    """So few at a time that their whole histories fit in memory."""
+    return [symbols[at : at + _SYMBOLS_AT_ONCE] for at in range(0, len(symbols), _SYMBOLS_AT_ONCE)]
+
+
+def fingerprints(connection: Connection, symbols: Collection[str], span: Span) -> pa.Table:
+    """The symbol and date of each bar of these days, and a hash of its values."""
+    columns = ["symbol", "date", *VALUES]
+    found = bulk.fetch(connection, _select(connection, tables.bars, symbols, columns, *span))
+    hashes = np.zeros(len(found), np.int64)
+    for name in VALUES:
+        hashes = hashes * 6364136223846793005 + ints(found[name])
+    return found.select(["symbol", "date"]).append_column("hash", [hashes])
 
 
 def loads_behind(connection: Connection, rows: pa.Table) -> dict[int, Load]:
@@ -68,10 +111,7 @@ def bars(
     With `known`, they are as they stood after that load, and any earlier ones come too.
     """
     if known is not None:
-        observed = observations(connection, symbols, EARLIEST, end).filter(
-            pc.field("load_id") <= known
-        )
-        return merge.merge(observed, loads_behind(connection, observed)).select(columns)
+        return bars_then(connection, symbols, EARLIEST, end, known).select(columns)
     table, earlier, wanted = tables.bars, tables.bars.alias(), bulk.listed(connection, symbols)
     previous = sa.select(sa.func.max(earlier.c.date)).where(
         earlier.c.symbol == wanted.c.value, earlier.c.date < start

@@ -1,17 +1,24 @@
-"""Empties a database for a rebuild, and compares two for verify."""
+"""Empties a database for a replay, and compares two for verify."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
 from itertools import islice
+from typing import Any
 
-import pyarrow as pa
 import sqlalchemy as sa
 
+from nse_pipeline.domain.bars import BAR, UNITS_PER_RUPEE
+from nse_pipeline.domain.rereads import STORED_REREAD
 from nse_pipeline.store import bulk, schema
+from nse_pipeline.store.bars import in_groups
 from nse_pipeline.store.database import Connection, typed_rows
-from nse_pipeline.store.tables import bars as bar_tables
+from nse_pipeline.store.tables.bars import bars, observations, rereads
+from nse_pipeline.store.tables.ledger import captures, loads
 
-_SYMBOLS_AT_ONCE = 40
+_OF_BARS = (bars, observations, rereads)
 _NAMED = 20
+
+Rows = list[dict[str, object]]
 
 
 def clear(connection: Connection) -> None:
@@ -19,33 +26,61 @@ def clear(connection: Connection) -> None:
         connection.execute(table.delete())
 
 
-@typed_rows()
-def differences(stored: Connection, expected: Connection) -> list[str]:
-    """Names the first few rows of each table that are not as expected."""
-    found: list[str] = []
+def clear_loads(connection: Connection, ids: Collection[int]) -> None:
+    """Removes some loads that hold no bars, and all that was derived from any load."""
+    wanted = sa.bindparam("ids", sorted(ids), sa.Integer, expanding=True, literal_execute=True)
+    connection.execute(loads.delete().where(loads.c.id.in_(wanted)))
+    for table in set(schema.REBUILT) - {*_OF_BARS, captures, loads}:
+        own = [table.c.load_id.in_(wanted)] if "load_id" in table.c else []
+        connection.execute(table.delete().where(*own))
+
+
+def sizes(connection: Connection) -> dict[str, int]:
+    """How many rows stand in each table of facts, bars aside."""
+    found = {}
     for table in schema.REBUILT:
-        large = table in (bar_tables.bars, bar_tables.observations)
-        rows = _bar_rows(stored, expected, table) if large else _rows(stored, expected, table)
-        found += islice(_describe(table, rows), _NAMED)
+        if "load_id" in table.c and table not in _OF_BARS:
+            standing = [table.c.retired_by.is_(None)] if "retired_by" in table.c else []
+            query = sa.select(sa.func.count()).select_from(table).where(*standing)
+            found[table.name] = connection.scalar(query) or 0
     return found
 
 
-Rows = list[dict[str, object]]
+@typed_rows()
+def differences(
+    stored: Connection, expected: Connection, skipped: Collection[sa.Table] = ()
+) -> list[str]:
+    """Names the first few rows of each table that are not as expected."""
+    found: list[str] = []
+    for table in schema.REBUILT:
+        if table not in skipped:
+            found += islice(_describe(table, _differing((stored, expected), table)), _NAMED)
+    return found
 
 
-def _rows(stored: Connection, expected: Connection, table: sa.Table) -> Iterator[list[Rows]]:
-    yield [[dict(row) for row in c.execute(table.select()).mappings()] for c in (stored, expected)]
+def _differing(both: Sequence[Connection], table: sa.Table) -> Iterator[list[Rows]]:
+    """Both sides of each part of the table in which they differ."""
+    key = table.primary_key.columns.values()
+    values = {value for side in both for value in side.scalars(sa.select(key[0]).distinct())}
+    for group in in_groups(sorted(values, key=str)):
+        query = sa.select(*table.c).where(key[0].in_(group))
+        if table in _OF_BARS:
+            shape = STORED_REREAD if table is rereads else BAR
+            order = [(column.name, "ascending") for column in key]
+            one, other = (bulk.fetch(side, query, shape).sort_by(order) for side in both)
+            if not one.equals(other):
+                yield [one.to_pylist(), other.to_pylist()]
+        else:
+            query = query.order_by(*key)
+            pair = [[tuple(map(_plain, row)) for row in side.execute(query)] for side in both]
+            if pair[0] != pair[1]:
+                names = table.c.keys()
+                yield [[dict(zip(names, row, strict=True)) for row in rows] for rows in pair]
 
 
-def _bar_rows(stored: Connection, expected: Connection, table: sa.Table) -> Iterator[list[Rows]]:
-    distinct = sa.select(table.c.symbol).distinct()
-    symbols = sorted({*map(str, stored.scalars(distinct)), *expected.scalars(distinct)})
-    order = [(column.name, "ascending") for column in table.primary_key]
-    for start in range(0, len(symbols), _SYMBOLS_AT_ONCE):
-        query = sa.select(*table.c).where(table.c.symbol.in_(symbols[start:][:_SYMBOLS_AT_ONCE]))
-        pair: list[pa.Table] = [bulk.fetch(c, query).sort_by(order) for c in (stored, expected)]
-        if not pair[0].equals(pair[1]):
-            yield [rows.to_pylist() for rows in pair]
+def _plain(value: Any) -> object:
+    """Money as SQLite holds it."""
+    return int(value * UNITS_PER_RUPEE) if isinstance(value, Decimal) else value
 
 
 def _describe(table: sa.Table, pairs: Iterator[list[Rows]]) -> Iterator[str]:

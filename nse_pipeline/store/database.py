@@ -3,10 +3,10 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from threading import Lock
 from typing import Any
 from urllib.parse import quote, unquote
@@ -14,31 +14,47 @@ from urllib.parse import quote, unquote
 import sqlalchemy as sa
 from filelock import FileLock
 
-from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.errors import NsePipelineError, StorageError, UsageError
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import schema
 
 Connection = sa.Connection
+# Runs in the transaction that changed the schema. What it puts on the stack runs after the commit.
+Upgrade = Callable[[Connection, ExitStack], None]
 _WRITE_LOCK, _REQUEST_LOCK = 0x4E5345_01, 0x4E5345_02  # PostgreSQL advisory locks
 _BUSY_SECONDS = 600
 _SQLITE_DAMAGE = re.compile(
     r".*malformed.*|file is not a database|unsupported file format|no such (table|column): .*"
     r"|Could not decode to UTF-8"
 )
+_NO_RIGHT = re.compile(
+    r"readonly database|read-only|permission denied|must be owner", re.IGNORECASE
+)
 _ALEMBIC = Lock()  # it keeps the running migration in a global
 
 
-def open_database(settings: Settings) -> "Database":
+def open_database(settings: Settings, upgrade: Upgrade | None = None) -> "Database":
     if settings.database_url is None:
-        return sqlite_database(settings.home / "nse.sqlite")
+        return sqlite_database(settings.home / "nse.sqlite", upgrade)
     url = parse_url(settings.database_url.get_secret_value())
     if url.drivername == "sqlite":
-        return sqlite_database(Path(url.database or "").expanduser().absolute())
-    return Database(url)
+        return sqlite_database(Path(url.database or "").expanduser().absolute(), upgrade)
+    return Database(url, None, upgrade)
 
 
-def sqlite_database(file: Path) -> "Database":
-    return Database(sa.URL.create("sqlite", database=str(file)), file)
+def sqlite_database(file: Path, upgrade: Upgrade | None = None) -> "Database":
+    _require_local(file)
+    return Database(sa.URL.create("sqlite", database=str(file)), file, upgrade)
+
+
+def _require_local(file: PurePath) -> None:
+    if re.match(r"\\\\(?!\?\\\w:)", file.drive):
+        raise UsageError(
+            "INVALID_SETTING",
+            f"{file} is on a network path, where SQLite cannot keep its readers and writers apart. "
+            "Point NSE_PIPELINE_HOME at a local disk, or NSE_PIPELINE_DATABASE_URL at PostgreSQL. "
+            "NSE_PIPELINE_ARCHIVE_URL can be a network path.",
+        )
 
 
 def parse_url(text: str) -> sa.URL:
@@ -64,8 +80,8 @@ def parse_url(text: str) -> sa.URL:
 
 
 class Database:
-    def __init__(self, url: sa.URL, file: Path | None = None) -> None:
-        self._url = url
+    def __init__(self, url: sa.URL, file: Path | None, upgrade: Upgrade | None) -> None:
+        self._url, self._upgrade = url, upgrade
         self.file = file
         port = f":{url.port}" if url.port else ""
         self.location = str(file or f"postgresql://{url.host or ''}{port}/{url.database or ''}")
@@ -76,22 +92,37 @@ class Database:
         begin = "BEGIN" if self.file else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         with self._connect() as connection:
             connection.exec_driver_sql(begin)
+            driver = connection.connection.driver_connection
+            try:
+                yield connection
+            finally:
+                if isinstance(driver, _Unlocked):
+                    driver.require_unchanged()
+
+    @contextmanager
+    def write(self, keep: bool = True) -> Iterator[Connection]:
+        """One transaction, with no other writer at work. Without `keep`, it is undone."""
+        with self._connect() as connection, self._exclusive(connection, keep):
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """One transaction, with no other writer at work."""
-        with self._connect() as connection, self._exclusive(connection):
-            yield connection
+    def request_turn(self, seconds: float | None = None) -> Iterator[None]:
+        """One request to NSE at a time among all who share a PostgreSQL database.
 
-    @contextmanager
-    def request_turn(self) -> Iterator[None]:
-        """One request to NSE at a time among all who share a PostgreSQL database."""
+        Raises TimeoutError if the turn does not come within `seconds`.
+        """
         if self.file:
             yield
             return
         with self._connect() as connection:
-            connection.exec_driver_sql(f"SELECT pg_advisory_lock({_REQUEST_LOCK})")
+            if seconds is not None:
+                connection.exec_driver_sql(f"SET lock_timeout = {max(int(seconds * 1000), 1)}")
+            try:
+                connection.exec_driver_sql(f"SELECT pg_advisory_lock({_REQUEST_LOCK})")
+            except sa.exc.OperationalError as error:
+                if getattr(error.orig, "sqlstate", None) == "55P03":  # lock_not_available
+                    raise TimeoutError from error
+                raise
             yield  # closing the connection, or dying, frees the lock
 
     def size(self) -> int:
@@ -138,14 +169,14 @@ class Database:
             raise self._failure(cause) from error if self.file else None
 
     @contextmanager
-    def _exclusive(self, connection: Connection) -> Iterator[None]:
+    def _exclusive(self, connection: Connection, keep: bool = True) -> Iterator[None]:
         # At a stricter level, the snapshot would be taken before the wait for the lock.
         begin = "BEGIN IMMEDIATE" if self.file else "BEGIN ISOLATION LEVEL READ COMMITTED"
         connection.exec_driver_sql(begin)
         if not self.file:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
         yield
-        connection.exec_driver_sql("COMMIT")
+        connection.exec_driver_sql("COMMIT" if keep else "ROLLBACK")
 
     def _revision(self, connection: Connection) -> str | None:
         if not sa.inspect(connection).has_table("alembic_version"):
@@ -160,20 +191,39 @@ class Database:
         known = {
             step.revision for step in script.ScriptDirectory.from_config(settings).walk_revisions()
         }
-        if self._revision(connection) not in {None, *known}:
+        if (found := self._revision(connection)) not in {None, *known}:
             raise StorageError(
                 message=f"The database at {self.location} was made by a newer release, or by "
                 "another program. It was not touched. Upgrade nse-pipeline, or use another."
             )
-        if self.file:
-            # SQLite does not wait for another connection's change of journal.
-            try:
+        try:
+            if self.file:
+                # SQLite does not wait for another connection's change of journal.
                 with FileLock(f"{self.file}.lock"):
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            except OSError as error:
+            with ExitStack() as afterwards, self._exclusive(connection):
+                if self._revision(connection) == schema.REVISION:
+                    return  # another process was first
+                with _ALEMBIC:
+                    command.upgrade(settings, "head")
+                # Each new format can read old bytes differently.
+                connection.exec_driver_sql(
+                    "INSERT INTO reminders SELECT 'upgrading', 'yes' FROM loads WHERE id = 1 "
+                    "ON CONFLICT DO NOTHING"
+                )
+                if self._upgrade:
+                    self._upgrade(connection, afterwards)
+        except (OSError, sa.exc.DBAPIError) as error:
+            if found and _NO_RIGHT.search(str(error)):
+                raise StorageError(
+                    "UPGRADE_NEEDED",
+                    f"The database at {self.location} is of an earlier release, and you may not "
+                    "write to it. Ask its owner to run `nse-pipeline status` once with this "
+                    "release, which upgrades it.",
+                ) from error
+            if isinstance(error, OSError):
                 raise self._failure(error) from error
-        with self._exclusive(connection), _ALEMBIC:
-            command.upgrade(settings, "head")
+            raise
 
     def _failure(self, error: BaseException) -> StorageError:
         cause = str(error).strip().partition("\n")[0]
@@ -192,6 +242,17 @@ def damaged(cause: str) -> StorageError:
         "DATABASE_DAMAGED",
         f"The database is damaged ({cause}). `nse-pipeline rebuild` makes it again.",
     )
+
+
+@contextmanager
+def savepoint(connection: Connection) -> Iterator[None]:
+    """Undoes a part of a transaction that ends in one of our own errors."""
+    connection.exec_driver_sql("SAVEPOINT part")
+    try:
+        yield
+    except NsePipelineError:
+        connection.exec_driver_sql("ROLLBACK TO SAVEPOINT part")
+        raise
 
 
 @contextmanager
@@ -216,15 +277,40 @@ def _engine(url: sa.URL) -> sa.Engine:
     return sa.create_engine(url, connect_args=unset | {"client_encoding": "utf8"}, **options)
 
 
+class _Unlocked(sqlite3.Connection):
+    """A reader that may not make SQLite's log, and so cannot hold a writer off."""
+
+    def __init__(self, file: Path, seen: tuple[int, ...]) -> None:
+        super().__init__(f"{file.as_uri()}?immutable=1", uri=True)
+        self._file, self._seen = file, seen
+
+    def require_unchanged(self) -> None:
+        if _version(self._file) != self._seen:
+            raise StorageError(
+                "DATABASE_CHANGED",
+                f"{self._file} was written to during this read, and with read-only rights SQLite "
+                "cannot keep one snapshot. Nothing was returned: run this again.",
+            )
+
+
+def _version(file: Path) -> tuple[int, ...]:
+    with suppress(OSError):
+        found = file.stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+    return ()
+
+
 def _sqlite(file: Path) -> sqlite3.Connection:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
+        read_only = file.exists() and not all(os.access(p, os.W_OK) for p in (file, file.parent))
     except OSError as error:
         raise sqlite3.OperationalError(error.strerror) from error
-    # A write-ahead log cannot be opened in a read-only folder. With none there, none is needed.
-    sealed = not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
-    uri = f"{file.as_uri()}{'?immutable=1' * sealed}"
-    connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS)
+    seen = _version(file) if read_only else None  # first: the log is there during every write
+    if seen and not Path(f"{file}-wal").exists():
+        connection: sqlite3.Connection = _Unlocked(file, seen)
+    else:
+        connection = sqlite3.connect(file, timeout=_BUSY_SECONDS)
     try:
         connection.execute("PRAGMA cache_size = -64000")
     except (sqlite3.Error, UnicodeDecodeError) as error:

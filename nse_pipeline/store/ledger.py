@@ -6,12 +6,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from nse_pipeline.domain.days import now
 from nse_pipeline.domain.identity import SymbolSpan
-from nse_pipeline.domain.records import Capture, Load, Rejection
+from nse_pipeline.domain.records import UPGRADE, WITHDRAWN, BarsOf, Capture, Commit, Load, Rejection
+from nse_pipeline.domain.timeline import commits_by
 from nse_pipeline.store import rows
 from nse_pipeline.store.database import Connection, typed_rows
 from nse_pipeline.store.tables.ledger import captures, loads, rejections
+from nse_pipeline.store.tables.reminders import reminders
 
+STANDING = loads.c.failure_reason.is_distinct_from(WITHDRAWN)  # the others count as never made
+# Notes: that an upgrade has yet to read the archive again, and the last load that was reviewed.
+UPGRADING, REVIEWED = "upgrading", "reviewed"
 _PLAIN = [column for column in loads.c if column.name not in ("capture_id", "symbols")]
 
 
@@ -34,7 +40,8 @@ def _loads(connection: Connection, *where: Any, latest: int | None = None) -> li
     query = sa.select(*captures.c, *_PLAIN, loads.c.symbols)
     query = query.join_from(loads, captures, loads.c.capture_id == captures.c.id).where(*where)
     if latest:
-        query = query.order_by(captures.c.retrieved_at.desc(), loads.c.id.desc()).limit(latest)
+        query = query.order_by(loads.c.era.desc(), captures.c.retrieved_at.desc())
+        query = query.order_by(loads.c.id.desc()).limit(latest)
     found = []
     for row in connection.execute(query.order_by(loads.c.id)):
         capture = Capture(**dict(zip(captures.c.keys(), row, strict=False)))
@@ -46,7 +53,26 @@ def _loads(connection: Connection, *where: Any, latest: int | None = None) -> li
 
 
 def loads_after(connection: Connection, load_id: int = 0) -> list[Load]:
-    return _loads(connection, loads.c.id > load_id)
+    return _loads(connection, STANDING, loads.c.id > load_id)
+
+
+def history(connection: Connection, after: int = 0) -> list[Load]:
+    """The loads in their order, withdrawn ones too."""
+    return _loads(connection, loads.c.id > after)
+
+
+def withdrawals(connection: Connection) -> list[Load]:
+    """A load for each withdrawn capture, with the dataset and the days that it had."""
+    return _loads(connection, loads.c.replaces, ~STANDING)
+
+
+def taken_back_since(connection: Connection, known: int) -> list[Load]:
+    """The later loads that took back what stood after that one. An upgrade's lose nothing."""
+    upgrade, earlier = loads.alias(), loads.alias()
+    upgrades = sa.select(upgrade.c.stored_at).where(upgrade.c.capture_id.endswith(UPGRADE))
+    stood = sa.select(earlier.c.capture_id).where(earlier.c.id <= known)
+    since = (loads.c.id > known, loads.c.stored_at.not_in(upgrades))
+    return _loads(connection, loads.c.replaces, *since, loads.c.capture_id.in_(stood))
 
 
 def loads_by_id(connection: Connection, ids: Collection[int]) -> dict[int, Load]:
@@ -54,11 +80,19 @@ def loads_by_id(connection: Connection, ids: Collection[int]) -> dict[int, Load]
     return {load.id: load for load in _loads(connection, loads.c.id.in_(wanted))} if ids else {}
 
 
+def daily_loads(
+    connection: Connection, datasets: Collection[str], start: date, end: date
+) -> list[Load]:
+    """The stored loads of these datasets that hold any of these days."""
+    stored = (loads.c.dataset.in_(datasets), loads.c.failure_reason.is_(None))
+    return _loads(connection, *stored, loads.c.first_date <= end, loads.c.last_date >= start)
+
+
 def market_loads(connection: Connection, start: date, end: date) -> list[Load]:
     """The market files that were asked for, or held, any of these days."""
     first = sa.func.coalesce(captures.c.start, loads.c.first_date, start)
     last = sa.func.coalesce(captures.c.end, loads.c.last_date, end)
-    return _loads(connection, loads.c.bars_of == "market", first <= end, last >= start)
+    return _loads(connection, STANDING, loads.c.bars_of == "market", first <= end, last >= start)
 
 
 def market_requests(
@@ -70,7 +104,7 @@ def market_requests(
     ).join_from(loads, captures, loads.c.capture_id == captures.c.id)
     if refused:
         query = query.where(loads.c.failure_reason.is_not(None))
-    asked = connection.execute(query.where(captures.c.kind.in_(["prices", "delivery"])))
+    asked = connection.execute(query.where(STANDING, captures.c.kind.in_(["prices", "delivery"])))
     return [(kind, day, moment, reason) for kind, day, moment, reason in asked]
 
 
@@ -84,32 +118,59 @@ def latest_load(connection: Connection, layout: str, subject: str | None = None)
 def loads_since(connection: Connection, layouts: Collection[str], since: datetime) -> list[Load]:
     """The captures in these layouts that arrived since then and were stored."""
     stored = (loads.c.layout.in_(layouts), loads.c.failure_reason.is_(None))
-    return _loads(connection, *stored, captures.c.retrieved_at >= since)
+    return _loads(connection, *stored, captures.c.retrieved_at.between(since, now()))
 
 
-def latest_loads(connection: Connection, layout: str) -> list[Load]:
-    """The last load of each capture in this layout."""
-    found = _loads(connection, loads.c.layout == layout)
+def latest_loads(connection: Connection, bars_of: BarsOf) -> list[Load]:
+    """The last load of each capture of such bars."""
+    found = _loads(connection, STANDING, loads.c.bars_of == bars_of)
     return list({load.capture.id: load for load in found}.values())
 
 
+def last_load(connection: Connection) -> Load | None:
+    return next(iter(history(connection, last_load_id(connection) - 1)), None)
+
+
 def last_commit(connection: Connection) -> list[Load]:
-    newest = sa.select(loads.c.stored_at).order_by(loads.c.id.desc()).limit(1).correlate(None)
-    return _loads(connection, loads.c.stored_at == newest.scalar_subquery())
+    last = last_load(connection)
+    same = last and (loads.c.stored_at == last.stored_at, loads.c.era == last.era)
+    return _loads(connection, *same) if same else []
 
 
 def last_load_id(connection: Connection, by: datetime | None = None) -> int:
-    until = [loads.c.stored_at <= by] if by else []
-    return connection.scalar(sa.select(sa.func.max(loads.c.id)).where(*until)) or 0
+    if by is None:
+        return connection.scalar(sa.select(sa.func.max(loads.c.id))) or 0
+    made = commits(connection)
+    count = commits_by([commit.stored_at for commit in made], by, now())
+    return made[count - 1].last_id if count else 0
+
+
+@typed_rows()
+def commits(connection: Connection) -> list[Commit]:
+    """Oldest first."""
+    key, last = (loads.c.stored_at, loads.c.era), sa.func.max(loads.c.id)
+    query = sa.select(last, *key).group_by(*key).order_by(last)
+    return list(map(Commit._make, connection.execute(query)))
 
 
 def capture_ids(connection: Connection) -> set[str]:
     return set(connection.scalars(sa.select(captures.c.id)))
 
 
-@typed_rows()
-def commit_times(connection: Connection) -> set[datetime]:
-    return set(connection.scalars(sa.select(loads.c.stored_at).distinct()))
+def loaded_captures(connection: Connection, stored: bool = False) -> list[str]:
+    """The id of each load's capture, or of those that were `stored` and not refused."""
+    where = [loads.c.failure_reason.is_(None)] if stored else []
+    return list(connection.scalars(sa.select(loads.c.capture_id).where(*where)))
+
+
+def note(connection: Connection, name: str) -> str | None:
+    return connection.scalar(sa.select(reminders.c.value).where(reminders.c.name == name))
+
+
+def set_note(connection: Connection, name: str, value: str | None) -> None:
+    connection.execute(reminders.delete().where(reminders.c.name == name))
+    if value is not None:
+        connection.execute(reminders.insert().values(name=name, value=value))
 
 
 def add_rejections(connection: Connection, rejected: Sequence[Rejection], load_id: int) -> None:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 import nse_pipeline as nse
 from nse_pipeline.errors import StorageError
-from nse_pipeline.ingest.home import Home
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.standin import (
     HISTORY,
     IDENTITY_HEADERS,
@@ -34,7 +34,7 @@ def filled(standin):
 
 
 def fill(standin):
-    """A store with rows in every table, and captures of each fate. Gives a global id."""
+    """A store with rows in most tables, and captures of each fate. Gives a global id."""
     rows = [
         *run("ACME", dict(zip(DAYS, [100, 101, 50, 51], strict=True))),
         *run("OLD", dict(zip(DAYS[:2], [10, 11], strict=True)), isin="INEZ00101011"),
@@ -64,13 +64,13 @@ def fill(standin):
 
 def contents(settings=None):
     """Every row of every table, with bars as a reader gets them at each moment."""
-    with Home(settings).database.read() as connection:
+    with Storage(settings).database.read() as connection:
         tables = {
             table.name: connection.execute(table.select().order_by(*table.primary_key)).all()
             for table in schema.REBUILT
             if table not in (bar_tables.bars, bar_tables.observations)
         }
-        moments = [*sorted(ledger.commit_times(connection))[-3:-2], None]
+        moments = [*(commit.stored_at for commit in ledger.commits(connection)[-3:-2]), None]
     frames = (nse.read_bars(as_of=moment, exact=True, settings=settings) for moment in moments)
     return tables, [frame.to_csv() for frame in frames]
 
@@ -86,7 +86,7 @@ def test_an_empty_home_verifies_and_rebuilds(database):
 def test_a_rebuild_changes_nothing(database, filled, home, standin):
     filled()
     before, archive, requests = contents(), archived(home), len(standin.log)
-    assert all(before[0].values())
+    assert all(before[0][name] for name in ("actions", "renames", "rejections", "global_ids"))
     assert (nse.verify().problems, nse.rebuild().bars, nse.verify().problems) == ([], 9, [])
     assert (contents(), archived(home), len(standin.log)) == (before, archive, requests)
 
@@ -137,14 +137,15 @@ def test_verify_catches_a_changed_byte_or_a_missing_file(filled, home):
 def test_verify_names_each_edited_row_and_a_rebuild_undoes_it(database, filled, home):
     filled()
     before, archive = contents(), archived(home)
-    edits = {table.name: f"DELETE FROM {table.name}" for table in schema.REBUILT} | {
+    names = ["observations", *(name for name, rows in before[0].items() if rows)]
+    edits = {name: f"DELETE FROM {name}" for name in names} | {
         "bars": "UPDATE bars SET close = close + 1 WHERE symbol = 'SOLO'",
         "actions": "UPDATE actions SET text = 'Bonus 2:1'",
         "symbols": "UPDATE symbols SET symbol = 'OTHER' WHERE symbol = 'SOLO'",
         "captures": "UPDATE captures SET source = 'elsewhere'",
         "loads": "UPDATE loads SET message = '' WHERE failure_reason IS NOT NULL",
     }
-    with Home().database.write() as connection:
+    with Storage().database.write() as connection:
         for edit in edits.values():
             connection.execute(sa.text(edit))
     problems = nse.verify().problems
@@ -164,7 +165,7 @@ def test_edits_that_leave_nonsense_are_caught_and_undone(filled, home):
         "UPDATE bars SET close = 12.5",
         "UPDATE bars SET date = 99999999 WHERE symbol = 'SOLO'",
     ):
-        with Home().database.write() as connection:
+        with Storage().database.write() as connection:
             connection.execute(sa.text(edit))
         assert "rebuild" in nse.verify().problems[0], edit
         nse.rebuild()
@@ -172,7 +173,7 @@ def test_edits_that_leave_nonsense_are_caught_and_undone(filled, home):
 
 
 def test_a_capture_that_was_never_loaded_is_pending_until_the_next_run(database):
-    capture = Home().archive.keep(writers.udiff_csv([bar("ACME", DAYS[0])]), "file", "a.csv")
+    capture = Storage().archive.keep(writers.udiff_csv([bar("ACME", DAYS[0])]), "file", "a.csv")
     assert (nse.verify().ok, nse.verify().pending) == (True, [capture.id])
     assert nse.import_files([]).inserted == 1
     assert (nse.verify().ok, nse.verify().pending) == (True, [])

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 import nse_pipeline as nse
 from nse_pipeline.domain.days import now
 from nse_pipeline.errors import StorageError
-from nse_pipeline.ingest.home import Home
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.standin import bar, writers
 from nse_pipeline.store import ledger
 
@@ -110,7 +110,7 @@ class Store(RuleBasedStateMachine):
 
     @rule(lost=st.booleans())
     def rebuild(self, lost):
-        if lost and (file := Home(self.settings).database.file):
+        if lost and (file := Storage(self.settings).database.file):
             file.unlink(missing_ok=True)
         nse.rebuild(settings=self.settings)
         self.resumed()

@@ -73,13 +73,14 @@ def test_before_the_first_load_there_is_nothing():
 def test_a_newer_fetch_supersedes_and_the_older_can_still_be_read(database, standin):
     bars = [*share("AAA", 100, 100, 50), *share("TINY", 30, 15, 15, series="SM"), *steady(DAYS[:3])]
     tiny = Action("TINY", DAYS[1], "Bonus 1:1")
-    standin.market = Market.of(bars, actions=[Action("AAA", DAYS[1], "Bonus 1:1"), tiny])
+    others = [tiny, Action("STEADY0", DAYS[0], "Annual General Meeting")]
+    standin.market = Market.of(bars, actions=[Action("AAA", DAYS[1], "Bonus 1:1"), *others])
     nse.sync(start=DAYS[0], end=DAYS[2])
     announced = now()
-    standin.market.actions = [Action("AAA", DAYS[2], "Bonus 1:1"), tiny]
+    standin.market.actions = [Action("AAA", DAYS[2], "Bonus 1:1"), *others]
     nse.sync(start=DAYS[0], end=DAYS[2], only_actions=True, refresh=True)
     postponed = now()
-    standin.market.actions = [tiny]
+    standin.market.actions = others
     nse.sync(start=DAYS[0], end=DAYS[2], only_actions=True, refresh=True)
     assert column("close", as_of=announced) == [50, 100, 50]
     assert column("close", as_of=postponed) == [50, 50, 50]

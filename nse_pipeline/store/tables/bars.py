@@ -20,3 +20,12 @@ bars = table(
     "bars", "symbol date", _SOMETIMES, **_OBSERVATION, flags=sa.SmallInteger, sources=sa.Integer
 )
 observations = table("observations", "symbol date load_id", _SOMETIMES, **_OBSERVATION)
+rereads = table(
+    "rereads",
+    "symbol date load_id upgrade gained",
+    _SOMETIMES,
+    **_OBSERVATION,
+    gained=sa.Boolean,
+    corrected=sa.Boolean,
+    upgrade=sa.Integer,
+)

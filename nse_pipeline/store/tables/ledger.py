@@ -49,6 +49,9 @@ loads = table(
     last_date=sa.Date,
     dataset=sa.Text,
     bars_of=sa.Text,
+    overwritten=sa.Integer,
+    era=sa.Integer,
+    replaces=sa.Boolean,
 )
 rejections = table(
     "rejections",

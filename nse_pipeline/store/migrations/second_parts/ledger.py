@@ -1,7 +1,9 @@
-"""Each load says which dataset it belongs to, and whose bars it holds."""
+"""Loads name their dataset and can be taken back, and an upgrade's differences are kept."""
 
 import sqlalchemy as sa
 from alembic import op
+
+from nse_pipeline.store.migrations.versions.first import DAY, MONEY, SYMBOL, create
 
 
 def upgrade() -> None:
@@ -18,3 +20,22 @@ def upgrade() -> None:
                 WHEN layout = 'history' THEN 'share' WHEN layout = 'quote' THEN 'unnamed'
                 ELSE '' END
     """)
+    for name in ("overwritten", "era"):
+        op.add_column("loads", sa.Column(name, sa.Integer, nullable=False, server_default="0"))
+    op.add_column(
+        "loads", sa.Column("replaces", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    create(
+        "rereads",
+        "symbol date load_id upgrade gained",
+        ("symbol", SYMBOL),
+        ("date", DAY),
+        ("series", sa.Text),
+        ("open high low close last? prev_close? vwap?", MONEY),
+        ("volume?", sa.BigInteger),
+        ("turnover?", MONEY),
+        ("trades? delivery_quantity?", sa.BigInteger),
+        ("line load_id", sa.Integer),
+        ("gained corrected", sa.Boolean),
+        ("upgrade", sa.Integer),
+    )

@@ -1,0 +1,121 @@
+"""A home whose files an earlier release read wrongly, or in part."""
+
+import json
+import os
+import shutil
+from zipfile import ZipFile
+
+import psycopg
+import pytest
+
+import nse_pipeline as nse
+from nse_pipeline.cli.main import run
+from nse_pipeline.domain.days import now
+from nse_pipeline.errors import StorageError
+from nse_pipeline.standin import writers
+from nse_pipeline_tests.loading.files import as_csv, assert_replays, bring, closes, share
+from nse_pipeline_tests.store.misread import TARGET
+
+TODAY = {
+    "ACME": [100, 101],
+    "BIG": [50],
+    "TCS": [40, 41],
+    "TIGHT": [70],
+    "TRUST": [300, 301],
+    "TWICE": [21],
+}
+
+
+def unpack(home, url=None):
+    """Gives the bars that the earlier release gave, by moment."""
+    with ZipFile(TARGET) as packed:
+        packed.extractall(home)
+    if url:
+        with psycopg.connect(url) as connection:
+            connection.execute((home / "postgresql.sql").read_text(encoding="utf-8"))
+    return json.loads((home / "seen.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def seen(database, home):
+    return unpack(home, os.environ.get("NSE_PIPELINE_DATABASE_URL"))
+
+
+def revised(**options):
+    frame = nse.read_bars(**options)
+    return frame[frame["flags"] == "revised"]["symbol"].tolist()
+
+
+def test_a_first_read_gains_and_corrects_and_the_past_reads_as_it_did(seen, caplog, capsys):
+    assert closes() == TODAY
+    assert "captures --corrections" in caplog.text
+    corrected = {(c.traded_as, c.field): (c.before, c.after) for c in nse.list_corrections()}
+    assert corrected["ACME", "close"] == (99, 100)
+    assert corrected["BIG", "turnover"] == (5 * 10**9, None)
+    assert {symbol for symbol, _ in corrected} == {"ACME", "BIG", "ONLYBSE", "TCS-"}
+    assert run(["captures", "--corrections"]) == 0
+    assert "5000000000.00" in capsys.readouterr().out
+
+    bring("more.csv", writers.full_csv(share("ACME", 100)))
+    for step in (assert_replays, list):
+        assert revised() == revised(as_of=now()) == ["ACME", "BIG"]
+        assert {moment: as_csv(as_of=moment) for moment in seen} == seen
+        step()
+
+
+def test_the_archive_alone_remembers_what_was_read_before(home):
+    seen = unpack(home)
+    assert nse.verify().problems == []
+    (home / "nse.sqlite").unlink()
+    nse.rebuild()
+    assert ({moment: as_csv(as_of=moment) for moment in seen}, closes()) == (seen, TODAY)
+
+
+def test_a_misread_file_that_is_withdrawn_leaves_no_flag(home):
+    unpack(home)
+    nse.withdraw("bse.csv")
+    assert revised() == ["BIG"]
+    assert_replays()
+
+
+def test_an_upgraded_home_can_be_imported(home, tmp_path):
+    unpack(home)
+    nse.status()
+    other = nse.Settings(home=tmp_path / "other")
+    assert nse.import_files(home, settings=other).failures == []
+    assert closes(settings=other) == TODAY
+
+
+@pytest.mark.parametrize("lost", ["archive", "archive/blobs"])
+def test_without_its_archive_it_keeps_every_bar_and_finishes_later(seen, home, caplog, lost):
+    shutil.move(home / lost, "aside")
+    assert as_csv() == seen[max(seen)]
+    assert "cannot read the archive again yet" in caplog.text
+    with pytest.raises(StorageError, match="Nothing was rebuilt"):
+        nse.rebuild()
+    assert as_csv() == seen[max(seen)]
+    shutil.rmtree(home / lost, ignore_errors=True)
+    shutil.move("aside", home / lost)
+    assert (nse.verify().problems, closes()) == ([], TODAY)
+    assert as_csv(as_of=max(seen)) == seen[max(seen)]
+
+
+def test_a_read_only_user_is_told_what_the_owner_must_run(seen, database, request, monkeypatch):
+    with monkeypatch.context() as reader:
+        if database == "sqlite":
+            reader.setattr(
+                os, "access", lambda _, mode, **__: mode != os.W_OK
+            )  # since root may write anywhere
+        else:
+            url, server = (
+                os.environ["NSE_PIPELINE_DATABASE_URL"],
+                request.getfixturevalue("postgres"),
+            )
+            server.execute(f"CREATE ROLE onlooker LOGIN PASSWORD '{server.password}'")
+            with psycopg.connect(url) as connection:
+                connection.execute("GRANT SELECT ON ALL TABLES IN SCHEMA public TO onlooker")
+            reader.setenv("NSE_PIPELINE_DATABASE_URL", url.replace("tester", "onlooker"))
+        with pytest.raises(StorageError, match="Ask its owner to run `nse-pipeline status`"):
+            closes()
+    assert run(["status"]) == 0
+    assert closes() == TODAY
