@@ -20,6 +20,8 @@ sightings = table(
     close=Money,
     series=sa.Text,
 )
+sa.Index("sightings_by_close", sightings.c.close)
+sa.Index("sightings_by_prev_close", sightings.c.prev_close)
 renames = table(
     "renames", key="old new date", old=Symbol, new=Symbol, date=sa.Date, load_id=sa.Integer
 )

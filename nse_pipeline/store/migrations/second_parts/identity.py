@@ -16,6 +16,8 @@ def upgrade() -> None:
             prev_close = (SELECT b.prev_close {bar}.first), close = (SELECT b.close {bar}.last)
         WHERE NOT assumed
     """)
+    for column in ("close", "prev_close"):
+        op.create_index(f"sightings_by_{column}", "sightings", [column])
     op.add_column("listings", sa.Column("dated", sa.Date))
     create(
         "listed_symbols",
