@@ -9,9 +9,9 @@ from secrets import token_hex
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
-from nse_pipeline.domain.days import DateLike, as_day
-from nse_pipeline.standin import portfolio, writers
-from nse_pipeline.standin.market import Market
+from nse_pipeline.domain.days import DateLike, as_day, days_in
+from nse_pipeline.standin import bundle, indices, mto, portfolio, writers
+from nse_pipeline.standin.market import Action, Market
 from nse_pipeline.standin.recorded import Recording, read_day, record
 from nse_pipeline.standin.server import Answer, Request, Server
 
@@ -21,8 +21,11 @@ ACTIONS = "/api/corporates-corporateActions"
 PUBLISHED: dict[writers.Layout, tuple[date, date]] = {
     "udiff": (date(2024, 7, 8), date.max),
     "legacy": (date.min, date(2024, 7, 5)),
-    "full": (date(2020, 1, 1), date.max),
+    "full": (date(2019, 9, 30), date.max),
 }
+# The other daily files: where each is, and how it is written from the market.
+EXTRAS = {extra.path: extra.write for extra in (bundle, indices, mto)}
+MAIN_INDICES = ("nifty50", "niftynext50", "niftymidcap150", "niftysmallcap250", "nifty500")
 HTML, CSV, JSON = ({"Content-Type": t} for t in ("text/html", "text/csv", "application/json"))
 
 
@@ -35,6 +38,7 @@ class StandIn(Server):
         self.cookie = token_hex(16)  # change it to expire every session
         self.instruments: dict[str, Any] = {}  # the portfolio service's metadata, by id
         self.stale_holidays = False  # a closed day's full bhavcopy repeats the session before
+        self.meetings = False  # no list of actions is empty: each Monday has a general meeting
         self._files: dict[str, Path] = {}
         self._recordings: dict[str, Recording] = {}
         self._withheld: set[date] = set()
@@ -94,25 +98,37 @@ class StandIn(Server):
         return Answer(200, writers.history_csv(bars), CSV)
 
     def _actions(self, params: dict[str, str]) -> Answer:
-        kind = {"equities": "share", "sme": "sme"}[params["index"]]
+        kind = {"equities": "share", "sme": "sme", "mf": "etf"}[params["index"]]
         start, end = read_day(params["from_date"]), read_day(params["to_date"])
         actions = [
             action
             for action in self.market.actions
             if start <= action.ex_date <= end and self.market.company(action.symbol).kind == kind
         ]
+        if self.meetings:
+            mondays = (day for day in days_in(start, end) if day.weekday() == 0)
+            actions += [
+                Action(f"MEETS{kind.upper()}", day, "Annual General Meeting") for day in mondays
+            ]
         return Answer(200, writers.actions_json(replace(self.market, actions=actions)), JSON)
 
     def _file(self, path: str) -> bytes | None:
         name = PurePosixPath(path)
-        layout, day = _daily_file(path) or (None, None)
+        day = _day_in(path)
         if day in self._withheld:
             return None
         if name.name in self._files:
             return self._files[name.name].read_bytes()
         if name.suffix == ".zip" and name.stem in self._files:
             return writers.zipped(name.stem, self._files[name.stem].read_bytes())
-        return self._daily(layout, day) if layout and day else self._list(path)
+        if day is None:
+            return self._list(path)
+        for layout, (path_of, _) in writers.DAILY.items():
+            if path_of(day) == path:
+                return self._daily(layout, day)
+        return next(
+            (write(self.market, day) for at, write in EXTRAS.items() if at(day) == path), None
+        )
 
     def _daily(self, layout: writers.Layout, day: date) -> bytes | None:
         first, last = PUBLISHED[layout]
@@ -130,21 +146,20 @@ class StandIn(Server):
             return writers.equity_list(market.companies)
         if path == writers.SME_LIST:
             return writers.sme_list(market.companies)
+        if path == writers.ETF_LIST:
+            return writers.etf_list(market.companies)
         if path == writers.SYMBOL_CHANGES:
             return writers.symbol_changes(market.renames, header=not market.renames)
-        for index, symbols in market.indices.items():
+        shares = [company.symbol for company in market.companies if company.kind == "share"]
+        for index, symbols in (dict.fromkeys(MAIN_INDICES, shares[:50]) | market.indices).items():
             if path == writers.index_path(index):
                 return writers.index_list(map(market.company, symbols))
         return None
 
 
-def _daily_file(path: str) -> tuple[writers.Layout, date] | None:
-    """The layout and day whose path is exactly this one."""
-    if not (stamp := re.search(r"\d{8}|\d\d[A-Z]{3}\d{4}", path)):
-        return None
-    for layout, (path_of, _) in writers.DAILY.items():
+def _day_in(path: str) -> date | None:
+    """The day in a daily file's name."""
+    if stamp := re.search(r"\d{8}|\d\d[A-Z]{3}\d{4}|\d{6}", path):
         with suppress(ValueError):
-            day = (date.fromisoformat if layout == "udiff" else read_day)(stamp[0])
-            if path_of(day) == path:
-                return layout, day
+            return (date.fromisoformat if "BhavCopy" in path else read_day)(stamp[0])
     return None

@@ -18,6 +18,7 @@ CENT = Decimal("0.01")
 FIRST_WITH_ISIN = date(2011, 6, 22)
 EQUITY_LIST = "/content/equities/EQUITY_L.csv"
 SME_LIST = "/emerge/corporates/content/SME_EQUITY_L.csv"
+ETF_LIST = "/content/equities/eq_etfseclist.csv"
 SYMBOL_CHANGES = "/content/equities/symbolchange.csv"
 
 Layout = Literal["udiff", "legacy", "full"]
@@ -148,6 +149,16 @@ def sme_list(companies: Iterable[Company]) -> bytes:
         (c.symbol, c.name, c.series, _day(c.listed, "%y"), c.face_value, c.isin, c.face_value, "")
         for c in companies
         if c.kind == "sme"
+    )
+    return _plain([header.split(","), *rows])
+
+
+def etf_list(companies: Iterable[Company]) -> bytes:
+    header = "Symbol,Underlying,Security Name, Date of Listing, Market Lot,ISIN Number, Face Value"
+    rows = (
+        (c.symbol, "Nifty 50", c.name, _day(c.listed, "%y"), 1, c.isin, c.face_value)
+        for c in companies
+        if c.kind == "etf"
     )
     return _plain([header.split(","), *rows])
 
