@@ -53,6 +53,10 @@ def sync(as_json: bool, **request: Any) -> int:
             f"{plan.windows} windows and {plan.other_requests} other requests. That is about "
             f"{plan.requests} requests, and {timedelta(seconds=plan.seconds)} of spacing."
         )
+        if request["dry_run"]:
+            from nse_pipeline.datasets.catalog import DATASETS
+
+            print_fields({DATASETS[k].title: f"{n:,}" for k, n in plan.datasets.items()}, indent=2)
     made = "Nothing was asked for." if request["dry_run"] else f"{result.requests} requests made."
     return print_summary(result, as_json, made)
 

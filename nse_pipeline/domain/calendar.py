@@ -145,6 +145,20 @@ class Calendar:
         return None
 
     @cached_property
+    def unserved(self) -> list[Span]:
+        """Where NSE had no file of prices for longer than any holiday, and none has come since."""
+        days = (
+            day
+            for (dataset, day), refusals in self._refusals.items()
+            if dataset == PRICES and refusals[-1].shows_no_file and not self.has(PRICES, day)
+        )
+        return [
+            span
+            for span in too_long_for_holidays(days)
+            if not all(day not in self.sessions and self._proved(day) for day in days_in(*span))
+        ]
+
+    @cached_property
     def _faults(self) -> dict[date, str]:
         """Each missing day with its evidence. The later rules say more, so they overwrite."""
         latest = [
@@ -165,7 +179,7 @@ class Calendar:
                 f"At least one session is missing in {describe_span(*gap)}: the next previous "
                 "closes do not link back.",
             )
-        for span in too_long_for_holidays(r.day for r in latest if r.shows_no_file):
+        for span in self.unserved:
             faults |= dict.fromkeys(
                 (day for day in days_in(*span) if not self._proved(day)),
                 f"NSE had no market file for {describe_span(*span)}, which is too long for a "

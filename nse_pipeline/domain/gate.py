@@ -1,13 +1,36 @@
 """The gate that an instrument's metadata must pass before NSE is asked for its history."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from nse_pipeline.domain.identity import as_global_id
 from nse_pipeline.errors import InstrumentError
 
 EXCHANGES = ("NSE", "XNSE")
+
+
+class SymbolMapping(NamedTuple):
+    """An instrument's symbol at one provider. Words are in upper case, and blank if absent."""
+
+    symbol: str
+    provider: str = "NSE"
+    status: str = "VERIFIED"
+    source: str = ""
+    active: bool = True
+    exchange: str = ""
+    currency: str = ""
+
+
+class Candidate(NamedTuple):
+    """What is known of an instrument. The defaults describe a share on NSE's own lists."""
+
+    id: str
+    mappings: list[SymbolMapping]
+    status: str = "ACTIVE"
+    asset_type: str = "EQUITY"
+    country: str = "IN"
+    exchange: str = "NSE"
+    currency: str = "INR"
 
 
 @dataclass(frozen=True)
@@ -18,49 +41,38 @@ class Resolved:
     currency: str
 
 
-def pass_gate(
-    metadata: Mapping[str, Any], name: str, instrument_id: str, id_issuer: str
-) -> Resolved:
-    def refuse(reason: str, cause: str, step: str = "Correct it in the portfolio service.") -> Any:
-        raise InstrumentError(reason, f"{name} {cause}. {step}")
+def pass_gate(candidate: Candidate, name: str, instrument_id: str, id_issuer: str) -> Resolved:
+    """Raises for the first rule that the candidate breaks. `name` is for the message."""
 
-    if as_global_id(_word(metadata, "globalInstrumentId")) != instrument_id:
-        refuse("IDENTITY_MISMATCH", "was answered with another instrument's metadata")
+    def refusal(
+        reason: str, cause: str, step: str = "Correct it in the portfolio service."
+    ) -> InstrumentError:
+        return InstrumentError(reason, f"{name} {cause}. {step}")
+
+    if as_global_id(candidate.id) != instrument_id:
+        raise refusal("IDENTITY_MISMATCH", "was answered with another instrument's metadata")
     if (
-        _word(metadata, "status") != "ACTIVE"
-        or _word(metadata, "assetType") != "EQUITY"
-        or _word(metadata, "country") not in ("IN", "IND", "INDIA")
-        or _word(metadata, "primaryExchange") not in EXCHANGES
+        (candidate.status, candidate.asset_type) != ("ACTIVE", "EQUITY")
+        or candidate.country not in ("IN", "IND", "INDIA")
+        or candidate.exchange not in EXCHANGES
     ):
-        refuse(
+        raise refusal(
             "UNSUPPORTED_INSTRUMENT",
             "is not an active Indian equity on NSE",
             "`nse-pipeline sync SYMBOL` loads ETFs and delisted shares from the market files.",
         )
-    listed = metadata.get("providerMappings")
-    mappings = [
-        mapping
-        for mapping in (listed if isinstance(listed, list) else [])
-        if isinstance(mapping, dict) and _word(mapping, "provider") == "NSE"
-    ]
+    mappings = [mapping for mapping in candidate.mappings if mapping.provider == "NSE"]
     if len(mappings) != 1:
-        refuse("NO_UNAMBIGUOUS_NSE_MAPPING", f"has {len(mappings)} NSE mappings, not one")
-    mapping = mappings[0]
-    if (
-        _word(mapping, "status") not in ("VERIFIED", "RESOLVED")
-        or _word(mapping, "resolutionSource") == "BROKER_IMPORT_IDENTITY"
-        or _word(mapping, "active") == "FALSE"
-    ):
-        refuse("NO_TRUSTED_NSE_MAPPING", "has an NSE mapping that is unverified or inactive")
-    symbol = _word(mapping, "providerSymbol")
-    if not (symbol and symbol.isprintable()) or _word(mapping, "exchange") not in ("", *EXCHANGES):
-        refuse("INVALID_NSE_MAPPING", "has an NSE mapping with no symbol, or for another exchange")
-    currencies = {_word(metadata, "currency"), _word(mapping, "currency")} - {""}
+        raise refusal("NO_UNAMBIGUOUS_NSE_MAPPING", f"has {len(mappings)} NSE mappings, not one")
+    [mapping] = mappings
+    trusted = mapping.status in ("VERIFIED", "RESOLVED") and mapping.active
+    if not trusted or mapping.source == "BROKER_IMPORT_IDENTITY":
+        raise refusal("NO_TRUSTED_NSE_MAPPING", "has an NSE mapping that is unverified or inactive")
+    symbol = mapping.symbol
+    if not (symbol and symbol.isprintable()) or mapping.exchange not in ("", *EXCHANGES):
+        cause = "has an NSE mapping with no symbol, or for another exchange"
+        raise refusal("INVALID_NSE_MAPPING", cause)
+    currencies = {candidate.currency, mapping.currency} - {""}
     if len(currencies) != 1:
-        refuse("MISSING_OR_AMBIGUOUS_CURRENCY", f"has {len(currencies)} currencies, not one")
+        raise refusal("MISSING_OR_AMBIGUOUS_CURRENCY", f"has {len(currencies)} currencies, not one")
     return Resolved(instrument_id, id_issuer, symbol, currencies.pop())
-
-
-def _word(fields: Mapping[str, Any], name: str) -> str:
-    value = fields.get(name)
-    return str(value).strip().upper() if isinstance(value, str | bool) else ""

@@ -1,157 +1,108 @@
-"""What is still to be asked of NSE."""
+"""The plan: from what is wanted and what is stored, the requests still to make. No I/O."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from datetime import date, datetime
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-import numpy as np
-
-from nse_pipeline.domain.bars import NULL, Ints, Mask
-from nse_pipeline.domain.calendar import Calendar, is_lost_gap
-from nse_pipeline.domain.coverage import Coverage
-from nse_pipeline.domain.days import (
-    DAY,
-    Span,
-    day_number,
-    from_number,
-    india_day,
-    is_weekday,
-    today,
-)
-from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS, Calendar
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, INDIA, Span, days_in, india_day, is_weekday
+from nse_pipeline.domain.gate import Resolved
+from nse_pipeline.domain.open_days import FINAL_AFTER_DAYS, RECENT_DAYS, OpenDays
 from nse_pipeline.domain.records import NO_SUCH_FILE
+from nse_pipeline.domain.requests import (
+    DELIVERY,
+    HISTORY,
+    PRICES,
+    ByRange,
+    EachSession,
+    Nightly,
+    Request,
+    Schedule,
+)
 
-FIRST_DELIVERY_FILE = date(2020, 1, 1)
-RECENT_DAYS = 4  # NSE corrects files for a few days
-FINAL_AFTER_DAYS = 7  # from then on, "there is nothing" may be NSE's last word
 SHORT_GAP_DAYS = 10
+_PUBLISHING_HOURS = range(16, 21)  # in India
+_EAGER_TRIES = 3
+_UNSETTLED = 30 * DAY  # ex-dates this recent still get moved
+_AHEAD = 60 * DAY
 
 
-class MarketPlan:
-    """Which market files a day still needs."""
+class Share(NamedTuple):
+    """An instrument whose bars are wanted."""
 
-    def __init__(
-        self,
-        calendar: Calendar,
-        requests: Iterable[tuple[str, date, datetime, str | None]],
-        refresh: bool = False,
-    ) -> None:
-        self.calendar = calendar
-        self._refresh = refresh
-        self.lost_gaps = list(filter(is_lost_gap, calendar.gaps()))
-        self._asked: set[tuple[str, date]] = set()
-        self._final: dict[tuple[str, date], set[date]] = defaultdict(set)
-        for kind, day, moment, refusal in requests:
-            self._asked.add((kind, day))
-            if (
-                refusal in (None, *NO_SUCH_FILE)
-                and (india_day(moment) - day).days >= FINAL_AFTER_DAYS
-            ):
-                self._final[kind, day].add(india_day(moment))
+    name: str
+    span: Span
+    listed: bool  # if not, the gate refuses it, and only market files can serve it
+    resolved: Resolved | None = None
 
-    def is_lost(self, day: date) -> bool:
-        """Whether the day lies in a short gap that must hold a session."""
-        return any(start <= day <= end for start, end in self.lost_gaps)
-
-    def files(self, day: date, recheck: bool = True) -> list[str]:
-        """`recheck` asks for the last few days again."""
-        kinds: list[str] = ["prices"]
-        if day >= FIRST_DELIVERY_FILE:
-            kinds.append("delivery")
-        if self.calendar.state(day) == "closed" or day > today():
-            return []
-        if (
-            self._refresh
-            or self.is_lost(day)
-            or (recheck and 0 < (today() - day).days <= RECENT_DAYS)
-        ):
-            return kinds
-        session = self.calendar.sessions.get(day)
-        if session:
-            kinds = [kind for kind in kinds if not self.calendar.has(kind, day)]
-            if "prices" in kinds and ("prices", day) in self._asked and "delivery" not in kinds:
-                return []  # filled from the other file
-        # Nothing proves these days closed, so the same answer on three days has to do.
-        enough = 3 if session or is_weekday(day) else 1
-        return [kind for kind in kinds if len(self._final[kind, day]) < enough]
-
-    def cost(self, days: Collection[date]) -> int:
-        """Requests, if the links prove the weekends closed."""
-        known = {*days, *self.calendar.sessions}
-
-        def is_asked_for(day: date) -> bool:
-            friday = day - (day.weekday() - 4) * DAY
-            enclosed = not is_weekday(day) and {friday, friday + 3 * DAY} <= known
-            return not enclosed or day in self.calendar.sessions or self.is_lost(day)
-
-        return sum(len(self.files(day)) for day in days if is_asked_for(day))
+    @property
+    def symbol(self) -> str:
+        return self.resolved.provider_symbol if self.resolved else self.name
 
 
-def broken_links(closes: Ints, previous_closes: Ints) -> Ints:
-    """The rows of one instrument's bars whose previous close is not the close before them."""
-    stated = previous_closes[1:]
-    return np.flatnonzero((stated != NULL) & (stated != closes[:-1])) + 1
+@dataclass(frozen=True)
+class Wanted:
+    """What a job wants to have stored.
+
+    Attributes:
+        kinds: The datasets that may be asked for.
+        days: The days of the whole market.
+        shares: Single instruments.
+        start, end: The bars whose corporate actions are needed. By default all that are stored.
+        refresh: Ask again for what is stored.
+        recheck: Ask again for the last few days, which NSE corrects.
+        patience: How long a file that was absent three times is left alone.
+    """
+
+    kinds: Collection[str]
+    days: Collection[date] = ()
+    shares: Sequence[Share] = ()
+    start: date | None = None
+    end: date | None = None
+    refresh: bool = False
+    recheck: bool = True
+    patience: timedelta = timedelta(0)
 
 
-def undelivered_days(coverage: Coverage) -> Mask:
-    """Sessions whose prices are stored and whose delivery file is not."""
-    return coverage.mask(
-        (day, day)
-        for day in coverage.calendar.sessions
-        if day >= FIRST_DELIVERY_FILE and not coverage.calendar.has("delivery", day)
-    )
+@dataclass
+class Stored:
+    """What the store has, as far as a plan depends on it."""
+
+    calendar: Calendar
+    held: Collection[Request] = ()  # today's lists, and daily files that wait in the archive
+    ranges: Mapping[tuple[str, str], list[Span]] = field(default_factory=dict)  # by kind, subject
+    bars: Span | None = None
+    shares: dict[Share, OpenDays] = field(default_factory=dict)
+    # Only a reply of its own ties a global id to its symbol.
+    new_ids: list[Share] = field(default_factory=list)
 
 
-class OpenDays(NamedTuple):
-    days: list[date]  # that may hold a bar, or its delivery, not yet stored
-    gaps: list[date]  # those of them in a short gap that a broken link points to
-    holes: list[Span]  # between bars that do not link, where no market file tells why
+def plan(
+    wanted: Wanted,
+    stored: Stored,
+    schedules: Mapping[str, Schedule],
+    window_days: int,
+    now: datetime,
+    asked: Collection[Request] = (),
+) -> list[Request]:
+    """The requests that remain if all goes as usual, in order, each dataset's newest first.
+
+    Answers change it, so a runner plans again after each dataset, and passes what it has `asked`.
+    """
+    return _Planner(wanted, stored, schedules, window_days, now, asked).requests()
 
 
-def open_days(
-    coverage: Coverage,
-    undelivered: Mask,
-    instrument: Instrument | None,
-    days: Ints,
-    broken: Ints,
-    span: Span,
-) -> OpenDays:
-    """`days` are its bars' day numbers, and `broken` the rows that do not link back."""
-    windows = [window for window in coverage.windows.get(instrument, []) if window.all_series]
-    asked = coverage.mask((window.start, window.end) for window in windows)
-    final = np.zeros(coverage.size, np.int64)
-    for asked_on in {window.asked_on for window in windows}:
-        by = asked_on - FINAL_AFTER_DAYS * DAY
-        final += coverage.mask((w.start, min(w.end, by)) for w in windows if w.asked_on == asked_on)
+def is_due(kind: str, day: date, schedules: Mapping[str, Schedule]) -> bool:
+    due = schedules.get(kind)
+    return isinstance(due, EachSession) and due.first <= day <= due.last
 
-    wanted, settled = coverage.mask([span]), coverage.settled & ~coverage.lost
-    linked, gap = np.zeros_like(asked), np.zeros_like(asked)
-    holes: list[Span] = []
-    if len(days):
-        # No link reaches before the first bar: its own reply, or the listing day, vouches for that.
-        listed_on = instrument and instrument.listed_on
-        linked[: day_number(listed_on) if listed_on else 0] = True
-        first = from_number(days[0])
-        linked |= coverage.mask((w.start, first) for w in windows if w.start <= first <= w.end)
-        linked[days[0] :] = True
-        linked[days[-1] :] = False
-    for before, after in zip(days[broken - 1], days[broken], strict=True):
-        between = slice(before + 1, after)
-        linked[between] = False
-        gap[between] = after - before <= SHORT_GAP_DAYS
-        if (wanted & coverage.weekday & ~settled)[between].any():
-            holes.append((from_number(before + 1), from_number(after - 1)))
-    # With no link to vouch for it, an empty stretch is believed when it is seen on two days, or
-    # when the market has no file for it either. A short gap stays open.
-    empty = (final >= 1 + coverage.weekday) | (asked & coverage.absent & ~coverage.missing)
-    done = settled | (asked & linked) | (empty & ~gap)
-    if len(days):
-        done[days[0] : days[-1]] |= (linked & ~coverage.weekday)[days[0] : days[-1]]
-    done[days] = (asked | ~undelivered)[days]
-    done[day_number(today()) - RECENT_DAYS : day_number(today())] = False
-    still, in_gaps = (np.flatnonzero(wanted & ~done & mask) for mask in (True, gap))
-    return OpenDays([*map(from_number, still)], [*map(from_number, in_gaps)], holes)
+
+def default_start(stored: Span | None, end: date) -> date:
+    """Far enough back into what is stored to retry a late file, or else a year."""
+    if stored is None or stored[0] > end:
+        return max(end - 365 * DAY, FIRST_SESSION)
+    return max(stored[0], min(stored[1], end) - LONGEST_LOST_DAYS * DAY)
 
 
 def windows_over(days: list[date], limit: int) -> list[Span]:
@@ -163,3 +114,148 @@ def windows_over(days: list[date], limit: int) -> list[Span]:
         else:
             windows.append((day, day))
     return windows
+
+
+class _Planner(NamedTuple):
+    wanted: Wanted
+    stored: Stored
+    schedules: Mapping[str, Schedule]
+    window_days: int
+    now: datetime
+    asked: Collection[Request]
+
+    @property
+    def today(self) -> date:
+        return india_day(self.now)
+
+    def requests(self) -> list[Request]:
+        days, windows = self.cheaper_way()
+        prices, extras = self.daily_files(days)
+        return [*prices, *windows, *self.lists_and_ranges(), *extras]
+
+    def cheaper_way(self) -> tuple[set[date], list[Request]]:
+        """The days to take from market files, and the windows to ask for."""
+        days, windows = set(self.wanted.days), dict[Share, OpenDays]()
+        answered = {request.subject for request in self.asked if request.kind == HISTORY}
+        for share, lacking in self.stored.shares.items():
+            if not share.listed:
+                days.update(lacking.days)
+            elif share.symbol in answered:
+                days.update(lacking.gaps)  # NSE's history has holes that its daily files do not
+            else:
+                windows[share] = lacking
+        if not self.stored.shares:
+            return days, []
+        days.update(request.day for request in self.asked if request.kind == PRICES)
+        by_windows = list(self.windows(windows, days))
+        both = days.union(*(lacking.days for lacking in windows.values()))
+        if self.cost(both) < self.cost(days) + len(by_windows):
+            return both, list(self.windows(windows, both))
+        return days, by_windows
+
+    def windows(self, shares: Mapping[Share, OpenDays], served: set[date]) -> Iterator[Request]:
+        for share, lacking in shares.items():
+            days = [day for day in lacking.days if day not in served]
+            if not days and share in self.stored.new_ids:
+                days = [share.span[1]]
+            for window in windows_over(days, self.window_days):
+                yield Request(HISTORY, *window, share.symbol, "ALL")
+
+    def cost(self, days: set[date]) -> int:
+        return sum(map(len, self.daily_files(days)))
+
+    def daily_files(self, days: set[date]) -> tuple[list[Request], list[Request]]:
+        """The prices of these days, and their other files."""
+        calendar = self.stored.calendar
+        states = {
+            day: calendar.state(day) for day in sorted(days, reverse=True) if day <= self.today
+        }
+        open_days = [day for day, state in states.items() if state != "closed"]
+        prices = [day for day in open_days if self.lacks(PRICES, day)]
+        coming = set(filter(is_weekday, prices))
+        sessions = {*coming, *calendar.sessions, *(d for d in open_days if self.held(PRICES, d))}
+
+        def links_will_tell(day: date) -> bool:
+            around = {day + (n - day.weekday()) * DAY for n in (4, 7)}  # Friday and Monday
+            return day not in sessions and around <= sessions and bool(around & coming)
+
+        def may_stand_in(day: date) -> bool:
+            expected = states[day] == "missing" or (is_weekday(day) and day < self.today)
+            tried = Request(PRICES, day, day) in self.asked
+            return day not in sessions and expected and tried and self.lacks(DELIVERY, day)
+
+        # What stands in for a weekday's prices goes first, since it may prove a weekend closed.
+        first = [Request(DELIVERY, day, day) for day in open_days if may_stand_in(day)]
+        first += [Request(PRICES, day, day) for day in prices if not links_will_tell(day)]
+        return first, [
+            Request(kind, day, day)
+            for kind in self.schedules
+            for day in open_days
+            if kind != PRICES and day in sessions and self.lacks(kind, day)
+        ]
+
+    def lacks(self, kind: str, day: date) -> bool:
+        """Whether this daily file is worth asking for, if the day was a session."""
+        wanted, calendar, due = self.wanted, self.stored.calendar, self.schedules[kind]
+        if kind not in wanted.kinds or not is_due(kind, day, self.schedules):
+            return False
+        if Request(kind, day, day) in self.asked or self.held(kind, day):
+            return False
+        if (other := isinstance(due, EachSession) and due.in_place_of) and (
+            calendar.has(other, day)
+            or self.held(other, day)
+            or (is_due(other, day, self.schedules) and not calendar.refusals(other, day))
+        ):
+            return False
+        if wanted.refresh or (wanted.recheck and 0 < (self.today - day).days <= RECENT_DAYS):
+            return True
+        return not (calendar.has(kind, day) or self.resting(kind, day) or self.given_up(kind, day))
+
+    def held(self, kind: str, day: date) -> bool:
+        return Request(kind, day, day) in self.stored.held
+
+    def resting(self, kind: str, day: date) -> bool:
+        """A sensor asks at every look while NSE usually publishes, and seldom at other times."""
+        refusals = self.stored.calendar.refusals(kind, day)
+        if len(refusals) < _EAGER_TRIES or refusals[-1].reason not in NO_SUCH_FILE:
+            return False
+        hour = self.now.astimezone(INDIA).hour
+        if day == self.today and is_weekday(day) and hour in _PUBLISHING_HOURS:
+            return False
+        return timedelta(0) <= self.now - refusals[-1].at < self.wanted.patience
+
+    def given_up(self, kind: str, day: date) -> bool:
+        """A late "no such file" is final for an ordinary weekend, or a day that is stored whole."""
+        calendar = self.stored.calendar
+        if kind != PRICES or not any(
+            refusal.shows_no_file and (india_day(refusal.at) - day).days >= FINAL_AFTER_DAYS
+            for refusal in calendar.refusals(kind, day)
+        ):
+            return False
+        if (state := calendar.state(day)) == "session":
+            return not any(first <= day <= last for first, last in calendar.unserved)
+        return state == "pending" and not is_weekday(day)
+
+    def lists_and_ranges(self) -> Iterator[Request]:
+        for kind, due in self.schedules.items():
+            if kind in self.wanted.kinds and isinstance(due, Nightly):
+                for request in (Request(kind, subject=subject) for subject in due.subjects):
+                    stale = self.wanted.refresh or request not in self.stored.held
+                    if stale and request not in self.asked:
+                        yield request
+            elif kind in self.wanted.kinds and isinstance(due, ByRange):
+                for subject in due.subjects:
+                    windows = windows_over(self.range_days(kind, subject), due.days)
+                    yield from (Request(kind, *window, subject) for window in windows)
+
+    def range_days(self, kind: str, subject: str) -> list[date]:
+        """Adjusting a bar needs every action from its day to the latest bar."""
+        wanted, bars = self.wanted, self.stored.bars or (self.today, FIRST_SESSION)
+        first = max((wanted.start or bars[0]) - _UNSETTLED, FIRST_SESSION)
+        last = min(max(wanted.end or self.today, bars[1]), self.today)
+        days = set(days_in(first, last + _AHEAD if last >= self.today - _UNSETTLED else last))
+        done = [] if wanted.refresh else self.stored.ranges.get((kind, subject), [])
+        own = (r for r in self.asked if (r.kind, r.subject) == (kind, subject))
+        for start, end in (*done, *((r.day, r.end or r.day) for r in own)):
+            days.difference_update(days_in(max(start, first), end))
+        return sorted(days)

@@ -3,11 +3,13 @@
 from datetime import date
 from typing import NamedTuple
 
-from nse_pipeline.domain.days import LATEST
+from nse_pipeline.domain.days import LATEST, describe_span
 
 # The datasets that have a role in deciding what to ask for.
 PRICES = "prices"  # its files show which days were sessions
+DELIVERY = "delivery"  # its files hold the prices too, so they can stand in
 HISTORY = "history"  # the other way to a share's bars
+PROBE = "probe"  # a file of prices that is looked in for a name, and not stored
 
 
 class Request(NamedTuple):
@@ -22,6 +24,12 @@ class Request(NamedTuple):
         """Of a daily file."""
         assert self.start
         return self.start
+
+    def __str__(self) -> str:
+        days = self.start and self.end and describe_span(self.start, self.end)
+        return (
+            " ".join(filter(None, (self.subject, days))) if self.subject else f"{days} {self.kind}"
+        )
 
 
 class EachSession(NamedTuple):

@@ -1,10 +1,11 @@
 """The whole market's daily files."""
 
-from collections.abc import Callable, Collection, Iterator
-from datetime import date
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import date, datetime
 
-from nse_pipeline.domain.days import is_weekday
-from nse_pipeline.domain.planning import MarketPlan
+from nse_pipeline.domain.calendar import Calendar, is_lost_gap
+from nse_pipeline.domain.days import DAY, india_day, is_weekday, today
 from nse_pipeline.domain.records import (
     NO_SUCH_FILE,
     Capture,
@@ -18,6 +19,71 @@ from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.summary import Failure
 from nse_pipeline.loading.upsert import Loader, unloaded
 from nse_pipeline.store import calendar, ledger
+
+FIRST_DELIVERY_FILE = date(2020, 1, 1)
+RECENT_DAYS = 4  # NSE corrects files for a few days
+FINAL_AFTER_DAYS = 7  # from then on, "there is nothing" may be NSE's last word
+SHORT_GAP_DAYS = 10
+
+
+class MarketPlan:
+    """Which market files a day still needs."""
+
+    def __init__(
+        self,
+        calendar: Calendar,
+        requests: Iterable[tuple[str, date, datetime, str | None]],
+        refresh: bool = False,
+    ) -> None:
+        self.calendar = calendar
+        self._refresh = refresh
+        self.lost_gaps = list(filter(is_lost_gap, calendar.gaps()))
+        self._asked: set[tuple[str, date]] = set()
+        self._final: dict[tuple[str, date], set[date]] = defaultdict(set)
+        for kind, day, moment, refusal in requests:
+            self._asked.add((kind, day))
+            if (
+                refusal in (None, *NO_SUCH_FILE)
+                and (india_day(moment) - day).days >= FINAL_AFTER_DAYS
+            ):
+                self._final[kind, day].add(india_day(moment))
+
+    def is_lost(self, day: date) -> bool:
+        """Whether the day lies in a short gap that must hold a session."""
+        return any(start <= day <= end for start, end in self.lost_gaps)
+
+    def files(self, day: date, recheck: bool = True) -> list[str]:
+        """`recheck` asks for the last few days again."""
+        kinds: list[str] = ["prices"]
+        if day >= FIRST_DELIVERY_FILE:
+            kinds.append("delivery")
+        if self.calendar.state(day) == "closed" or day > today():
+            return []
+        if (
+            self._refresh
+            or self.is_lost(day)
+            or (recheck and 0 < (today() - day).days <= RECENT_DAYS)
+        ):
+            return kinds
+        session = self.calendar.sessions.get(day)
+        if session:
+            kinds = [kind for kind in kinds if not self.calendar.has(kind, day)]
+            if "prices" in kinds and ("prices", day) in self._asked and "delivery" not in kinds:
+                return []  # filled from the other file
+        # Nothing proves these days closed, so the same answer on three days has to do.
+        enough = 3 if session or is_weekday(day) else 1
+        return [kind for kind in kinds if len(self._final[kind, day]) < enough]
+
+    def cost(self, days: Collection[date]) -> int:
+        """Requests, if the links prove the weekends closed."""
+        known = {*days, *self.calendar.sessions}
+
+        def is_asked_for(day: date) -> bool:
+            friday = day - (day.weekday() - 4) * DAY
+            enclosed = not is_weekday(day) and {friday, friday + 3 * DAY} <= known
+            return not enclosed or day in self.calendar.sessions or self.is_lost(day)
+
+        return sum(len(self.files(day)) for day in days if is_asked_for(day))
 
 
 def market_plan(home: Home, refresh: bool = False) -> MarketPlan:

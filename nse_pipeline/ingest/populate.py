@@ -1,26 +1,24 @@
 """The main job: one instrument's window, through resolve, capture, parse and upsert."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
+from nse_pipeline.domain.bars import EQUITY_SERIES
 from nse_pipeline.domain.days import DateLike, Span, describe_span, request_window
 from nse_pipeline.domain.gate import Resolved
-from nse_pipeline.domain.records import COUNTS, Capture, Load
-from nse_pipeline.errors import ContentError, NsePipelineError, TransportError
-from nse_pipeline.ingest.capture import as_series, capture_history
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.lists import current_list
+from nse_pipeline.domain.records import Capture, Counts, Load
+from nse_pipeline.domain.requests import HISTORY, Request
+from nse_pipeline.errors import NsePipelineError, TransportError, UsageError
 from nse_pipeline.ingest.resolve import resolve
-from nse_pipeline.loading.parse import parse
-from nse_pipeline.loading.upsert import upsert
+from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
 
 
 @dataclass
-class PopulateResult:
+class PopulateResult(Counts):
     status: Literal["SUCCESS", "PARTIAL", "NO_DATA", "FAILED"] = "FAILED"
     failure_reason: str | None = None
     message: str = ""
@@ -34,41 +32,50 @@ class PopulateResult:
     source_url: str | None = None
     retrieved_at: datetime | None = None
     capture_sha256: str | None = None
-    rows_parsed: int = 0
-    rows_accepted: int = 0
-    rows_set_aside: int = 0
-    rows_rejected: int = 0
     persisted_rows: int = 0
-    inserted: int = 0
-    revised: int = 0
-    unchanged: int = 0
-    rejection_reasons: dict[str, int] = field(default_factory=dict)
     first_trading_date: date | None = None
     last_trading_date: date | None = None
 
 
 def populate_daily_bars(
-    instrument: str,
+    instrument: str | None = None,
     start: DateLike | None = None,
     end: DateLike | None = None,
     identity_headers: Mapping[str, str] | None = None,
     *,
+    global_instrument_id: str | None = None,
     series: str = "ALL",
     settings: Settings | None = None,
 ) -> PopulateResult:
-    """Fetches and stores one window, by default the last 30 days. A failure is in the result."""
+    """Fetches and stores one window of one instrument. A failure is in the result.
+
+    Args:
+        instrument: A symbol, an ISIN or a global instrument id.
+        start, end: The window, both days included. By default the 30 days that end today.
+        identity_headers: Sent to the portfolio service, in place of those in the settings.
+        global_instrument_id: Another name for `instrument`.
+        series: One series to ask for, such as EQ.
+        settings: By default from the environment.
+    """
     result = PopulateResult()
     try:
-        with Home(settings) as home:
-            window = request_window(start, end, home.settings.request_window_days)
+        if (instrument is None) == (global_instrument_id is None):
+            raise UsageError("INVALID_OPTION", "Give `instrument` or `global_instrument_id`, once.")
+        with Runner(Storage(settings), renew=False) as runner:
+            window = request_window(start, end, runner.storage.settings.request_window_days)
             result.request_from, result.request_to = window
-            series = as_series(series)
-            resolved = resolve(home, str(instrument), identity_headers)
+            series, name = as_series(series), str(global_instrument_id or instrument)
+            resolved = resolve(runner, name, identity_headers)
             result.global_instrument_id = resolved.global_instrument_id
             result.provider_symbol, result.currency = resolved.provider_symbol, resolved.currency
-            captured = capture(home, resolved, window, series)
-            result = _provenance(captured)
-            return result_of(upsert(home, [parse(home, captured)])[0])
+            outcome = runner.ask(
+                Request(HISTORY, *window, result.provider_symbol, series), resolved
+            )
+            if outcome.load:
+                result = _provenance(outcome.load.capture)
+        if outcome.load and not isinstance(outcome.error, TransportError):
+            return result_of(outcome.load)
+        return result_of(outcome.require().load)
     except NsePipelineError as error:
         result.failure_reason, result.message = error.reason, error.message
         if isinstance(error, TransportError):
@@ -76,29 +83,23 @@ def populate_daily_bars(
         return result
 
 
-def capture(home: Home, instrument: Resolved, window: Span, series: str = "ALL") -> Capture:
-    """The reply, and the symbol changes too if they are needed to tell whose rows it holds."""
-    captured = capture_history(home, instrument, window, series)
-    if home.settings.portfolio_url and _hints_at_rename(home, captured, instrument):
-        with suppress(TransportError, ContentError):  # without them, those rows are rejected
-            current_list(home, "renames", "renames")
-    return captured
+def as_series(series: str) -> str:
+    if (series := series.strip().upper()) not in (known := ("ALL", *EQUITY_SERIES)):
+        raise UsageError("INVALID_SERIES", f"The series must be one of {', '.join(known)}.")
+    return series
 
 
-def _hints_at_rename(home: Home, captured: Capture, instrument: Resolved) -> bool:
-    """The id was known under another symbol, or the reply has rows under one."""
-    known = home.directory([instrument.global_instrument_id]).get(instrument.global_instrument_id)
-    if known and instrument.provider_symbol not in known.symbols:
-        return True
-    return "SYMBOL_MISMATCH" in parse(home, captured).load.rejection_reasons
+def capture(storage: Storage, instrument: Resolved, window: Span, series: str = "ALL") -> Capture:
+    """The capture step alone. It stores no bars, and raises once an unusable reply is archived."""
+    with Runner(storage, store=False, renew=False) as runner:
+        request = Request(HISTORY, *window, instrument.provider_symbol, series)
+        return runner.ask(request, instrument).require().load.capture
 
 
 def result_of(load: Load) -> PopulateResult:
     result = _provenance(load.capture)
-    for name in COUNTS:
-        setattr(result, name, getattr(load, name))
+    result.add(load)
     result.persisted_rows = load.inserted + load.revised + load.unchanged
-    result.rejection_reasons = load.rejection_reasons
     result.first_trading_date, result.last_trading_date = load.first_date, load.last_date
     symbol = load.capture.subject
     if load.failure_reason:
@@ -119,6 +120,11 @@ def result_of(load: Load) -> PopulateResult:
             f"NSE has no bars of {symbol} for these days: the market was closed, the share did not "
             "trade, or they are not published yet."
         )
+        if (series := load.capture.series) not in (None, "ALL"):
+            result.message = (
+                f"NSE has no bars of {symbol} in the series {series} for these days. It may trade "
+                "in another, as SME shares do: try the series ALL."
+            )
     return result
 
 

@@ -1,43 +1,55 @@
 """Resolve: from a name to the symbol that NSE may be asked for, through the gate."""
 
 from collections.abc import Mapping
-from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from nse_pipeline.domain.gate import Resolved, pass_gate
-from nse_pipeline.domain.identity import Directory, Instrument, Listing, as_global_id, clean_name
-from nse_pipeline.errors import InstrumentError, TransportError
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.lists import Lists, current_lists
-from nse_pipeline.sources.portfolio import fetch_metadata
+from nse_pipeline.datasets.listings import LISTINGS
+from nse_pipeline.datasets.renames import RENAMES
+from nse_pipeline.domain.gate import Candidate, Resolved, SymbolMapping, pass_gate
+from nse_pipeline.domain.identity import Instrument, Listing, as_global_id, clean_name
+from nse_pipeline.domain.requests import Nightly
+from nse_pipeline.errors import InstrumentError, NsePipelineError, TransportError
+from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.sources.portfolio import fetch_candidate
+
+LISTS = (LISTINGS, RENAMES)  # that say which symbols are active
 
 
-def resolve(home: Home, name: str, identity_headers: Mapping[str, str] | None = None) -> Resolved:
-    return Resolver(home, identity_headers).resolve(name)
+def resolve(
+    runner: Runner, name: str, identity_headers: Mapping[str, str] | None = None
+) -> Resolved:
+    return Resolver(runner, identity_headers).resolve(name)
 
 
 class Resolver:
     """Resolves any number of names on one reading of the lists."""
 
-    def __init__(self, home: Home, identity_headers: Mapping[str, str] | None = None) -> None:
-        self._home, self._headers = home, identity_headers
-        self.lists = Lists() if home.settings.portfolio_url else current_lists(home)
-        self.directory: Directory = home.directory()
+    def __init__(self, runner: Runner, identity_headers: Mapping[str, str] | None = None) -> None:
+        self._settings, self._headers = runner.storage.settings, identity_headers
+        self._failure: NsePipelineError | None = None
+        listings: list[Listing] = []
+        for dataset in () if self._settings.portfolio_url else LISTS:
+            assert isinstance(dataset.due, Nightly)
+            for subject in dataset.due.subjects:
+                outcome = runner.current_list(dataset.kind, subject)
+                listings += outcome.parsed.of(Listing) if outcome.parsed else []
+                self._failure = self._failure or outcome.error
+        self.directory = runner.storage.directory()
         # In reverse, so that the main board wins for a share that has left the SME board.
-        self._listed = {self._instrument(row): row for row in reversed(self.lists.listed)}
+        self._listed = {self._instrument(row): row for row in reversed(listings)}
 
     def resolve(self, name: str) -> Resolved:
         name = clean_name(name)
         instrument = self.directory.get(name)
-        if not self._home.settings.portfolio_url:
+        if not self._settings.portfolio_url:
             return self._from_lists(name, instrument)
         global_id = as_global_id(name) or _portfolio_id(instrument)
         if global_id is None:
             raise self.directory.unknown(
                 name, "With a portfolio service, fetch it by its global instrument id first."
             )
-        metadata = fetch_metadata(self._home.settings, global_id, self._headers)
-        return pass_gate(metadata, name, global_id, "portfolio")
+        candidate = fetch_candidate(self._settings, global_id, self._headers)
+        return pass_gate(candidate, name, global_id, "portfolio")
 
     def _instrument(self, listing: Listing) -> Instrument | None:
         """By symbol, unless the list is old and the symbol has gone to another company."""
@@ -52,13 +64,12 @@ class Resolver:
             same = (known for known, row in self._listed.items() if _id_for(row) == name)
             instrument = next(same, None)
         listing = self._listed.get(instrument)
-        if listing is None and self.lists.failures:
-            failure = self.lists.failures[-1]
+        if listing is None and (failure := self._failure):
             message = f"NSE's lists are needed to find {name}. {failure.message}"
             if isinstance(failure, TransportError):
                 reason = failure.reason.replace("FILE_", "IDENTITY_")
-                raise TransportError(reason, message, failure.status, failure.url)
-            raise InstrumentError(failure.reason, message)
+                raise TransportError(reason, message, failure.status, failure.url) from failure
+            raise InstrumentError(failure.reason, message) from failure
         if instrument is None:
             raise self.directory.unknown(
                 name,
@@ -67,22 +78,9 @@ class Resolver:
         # An id that users have seen is kept.
         seen = as_global_id(name) or _portfolio_id(instrument)
         first = instrument.ids[0].id if instrument.ids else _id_for(listing)
-        metadata: dict[str, Any] = {
-            "globalInstrumentId": seen or first,
-            "status": "ACTIVE" if listing else "UNLISTED",
-            "assetType": "EQUITY",
-            "country": "IN",
-            "primaryExchange": "NSE",
-            "currency": "INR",
-            "providerMappings": [
-                {
-                    "provider": "NSE",
-                    "status": "VERIFIED",
-                    "providerSymbol": listing and listing.symbol,
-                }
-            ],
-        }
-        return pass_gate(metadata, name, seen or first, "nse")
+        mappings = [SymbolMapping(listing.symbol)] if listing else []
+        candidate = Candidate(seen or first, mappings, "ACTIVE" if listing else "UNLISTED")
+        return pass_gate(candidate, name, candidate.id, "nse")
 
 
 def _id_for(listing: Listing | None) -> str:

@@ -1,41 +1,48 @@
 """Sync: brings instruments, an index or the whole market up to date, by the cheapest way."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from hashlib import sha256
 
-from nse_pipeline.domain.days import (
-    FIRST_SESSION,
-    DateLike,
-    Span,
-    as_range,
-    days_in,
-    describe_span,
-    today,
-)
+from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.members import list_name
+from nse_pipeline.datasets.schedules import DAILY_KINDS, DELIVERY_KINDS
+from nse_pipeline.domain.days import FIRST_SESSION, DateLike, as_range, days_in, today
 from nse_pipeline.domain.identity import clean_name
+from nse_pipeline.domain.planning import Share, Wanted, default_start
+from nse_pipeline.domain.requests import HISTORY, PRICES, ByRange, Request
 from nse_pipeline.errors import UsageError
-from nse_pipeline.ingest import lists, shortfalls
-from nse_pipeline.ingest.actions import action_requests, sync_actions
-from nse_pipeline.ingest.blocks import Stopped, Watch
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.ingest.market import market_plan, sync_market_days
-from nse_pipeline.ingest.needs import Target, assess, default_start
-from nse_pipeline.ingest.route import Plan, Route, choose_route
-from nse_pipeline.ingest.targets import find_targets, note_list_failures, stored_targets
-from nse_pipeline.ingest.windows import sync_windows
-from nse_pipeline.loading.summary import Failure, Progress, Summary, quiet
-from nse_pipeline.loading.upsert import Loader
+from nse_pipeline.ingest.choice import chosen
+from nse_pipeline.ingest.resolve import LISTS
+from nse_pipeline.ingest.review import Review, review
+from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.ingest.shares import ShareFinder
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import reminders
+from nse_pipeline.store import calendar, reminders
 
 
 @dataclass
-class SyncResult(Summary):
-    plan: Plan | None = None
+class Cost:
+    """What a sync expects to ask for, if the links prove the weekends closed."""
+
+    start: date
+    end: date
+    datasets: dict[str, int]  # requests, by kind
+    market_files: int
+    windows: int
+    other_requests: int  # lists, cookies and corporate actions
+    requests: int
+    seconds: int  # of spacing alone
+
+
+@dataclass
+class SyncResult(Review):
+    plan: Cost | None = None
     requests: int = 0  # made
-    missing_sessions: list[Span] = field(default_factory=list)
 
 
 def sync(
@@ -47,13 +54,24 @@ def sync(
     refresh: bool = False,
     dry_run: bool = False,
     only_actions: bool = False,
+    unattended: bool = False,
     identity_headers: Mapping[str, str] | None = None,
     progress: Progress = quiet,
     settings: Settings | None = None,
 ) -> SyncResult:
-    """Loads what is missing over any range. No instrument and no index means the whole market.
+    """Loads what is missing. A failed instrument or day, or a block, is reported in the result.
 
-    A failed instrument or day, or a block, is reported in the result.
+    Args:
+        instruments: Symbols, ISINs or global ids. With none and no index, the whole market.
+        start, end: Both included. By default from what is stored, or a year back, to today.
+        index: Adds today's members of an index, such as nifty500.
+        refresh: Asks again for what is stored.
+        dry_run: Gives the plan, and asks for nothing.
+        only_actions: Fetches the corporate actions alone.
+        unattended: Makes no request to a host that is paused.
+        identity_headers: Sent to the portfolio service, in place of those in the settings.
+        progress: Is told the steps done, the steps in all, and the one at hand.
+        settings: By default from the environment.
     """
     first, last = as_range(start, end)
     if (first and first > today()) or (last and last < FIRST_SESSION):
@@ -61,142 +79,95 @@ def sync(
             "INVALID_DATE_RANGE",
             f"NSE has bars from {FIRST_SESSION} to today, {today()}. Choose days within that.",
         )
+    first, last = first and max(first, FIRST_SESSION), min(last or today(), today())
     given = [instruments] if isinstance(instruments, str) else instruments
     names = list(dict.fromkeys(clean_name(str(name)) for name in (() if given is None else given)))
-    index = None if index is None else lists.as_index(index)
-    with Home(settings) as home, Loader(home) as loader:
-        job = _Sync(home, loader, names, index, first, last, refresh, progress)
-        try:
-            if only_actions:
-                job.load_actions_alone(first, dry_run)
-            elif dry_run:
-                job.preview()
-            else:
-                job.run(identity_headers)
-        except Stopped as error:
-            job.result.status = "FAILED"
-            job.result.failures.append(Failure("NSE", error.reason, error.message))
-    job.result.requests = home.nse.requests
-    job.result.count(loader.loads)
-    return job.result
+    index = None if index is None else list_name(index)
+    storage = Storage(settings)
+    ranges = chosen(storage.settings, ByRange)
 
+    # Loading goes newest first, so what is stored does not show where a run was cut short.
+    # The end is in the key, or a failed month of 2010 would make a plain sync load all since.
+    request = ascii([index, sorted(names), last if last < today() else None])
+    reminder = f"sync {sha256(request.encode()).hexdigest()}"
+    unfinished = reminders.recall(storage.database, reminder)
+    since = first or (date.fromisoformat(unfinished) if unfinished else None)
 
-class _Sync:
-    def __init__(
-        self,
-        home: Home,
-        loader: Loader,
-        names: list[str],
-        index: str | None,
-        start: date | None,
-        end: date | None,
-        refresh: bool,
-        progress: Progress,
-    ) -> None:
-        self.loader, self.home = loader, home
-        self.names, self.index, self.refresh = names, index, refresh
-        self.end = min(end or today(), today())
-        self.result, self.progress, self.done = SyncResult(), progress, 0
-        # Loading goes newest first, so what is stored does not show where a run was cut short.
-        # The end is in the key, or a failed month of 2010 would make a plain sync load all since.
-        request = ascii([index, sorted(names), self.end if self.end < today() else None])
-        self.reminder = f"sync {sha256(request.encode()).hexdigest()}"
-        unfinished = reminders.recall(self.home.database, self.reminder)
-        self.unfinished = date.fromisoformat(unfinished) if unfinished else None
-        self.start = max(start, FIRST_SESSION) if start else self.unfinished
-
-    def preview(self) -> None:
-        named = self.names or self.index
-        self.route(
-            stored_targets(self.home, self.names, self.index, self.result) if named else None
-        )
-
-    def run(self, identity_headers: Mapping[str, str] | None) -> None:
-        self.loader.resume()
-        self.step("NSE's lists")
-        targets = None
-        if self.names or self.index:
-            span = (self.start or default_start(None, self.end), self.end)
-            targets = find_targets(
-                self.home,
-                self.loader,
-                self.names,
-                self.index,
-                span,
-                identity_headers,
-                self.result,
-                self.step,
-            )
-            if not targets:
-                self.result.status = "FAILED"
-                return
-        else:
-            note_list_failures(self.home, lists.current_lists(self.home), self.result)
-        route = self.route(targets)
-        start = route.plan.start
-        self.remind(min(start, self.unfinished or start))
-        failures = len(self.result.failures)
-        self.load(route)
-        failed = len(self.result.failures) > failures
-        if failed and not any(
-            load.bars_of and not load.failure_reason for load in self.loader.loads
-        ):
-            self.result.status = "FAILED"
-        self.report_shortfalls(route, targets or [])
-        if not (failed or self.result.missing_sessions) and start <= (self.unfinished or start):
-            self.remind(None)
-        self.step("corporate actions")
-        _, unloaded = sync_actions(self.home, start, self.end, self.refresh)
-        self.result.notes += [f"No {failure.subject}: {failure.message}" for failure in unloaded]
-
-    def route(self, targets: list[Target] | None) -> Route:
-        route = choose_route(self.home, targets, self.start, self.end, self.refresh)
-        self.result.plan = route.plan
-        return route
-
-    def load(self, route: Route) -> None:
-        self.load_days(route.days)
-        if targets := route.by_windows:
-            assess(self.home, targets, self.start, self.end, self.refresh)
-            watch, answered = Watch(self.home), []
-            for target in targets:
-                failures = sync_windows(self.home, self.loader, watch, target, self.step)
-                self.result.failures += failures
-                answered += [] if failures else [target]
-            # NSE's history has holes that its daily files do not.
-            assess(self.home, answered, self.start, self.end, refresh=False)
-            self.load_days({day for target in answered for day in target.gaps} - route.days)
-
-    def load_days(self, days: set[date]) -> None:
-        if days:
-            self.result.failures += sync_market_days(
-                self.home, self.loader, days, self.refresh, self.step
-            )
-
-    def report_shortfalls(self, route: Route, targets: list[Target]) -> None:
-        calendar, result = market_plan(self.home).calendar, self.result
-        result.missing_sessions = [g for g in calendar.gaps() if route.days >= set(days_in(*g))]
-        message = "A session is missing, and NSE gave no file for it. Import one, or sync later."
-        for gap in result.missing_sessions:
-            result.failures.append(Failure(describe_span(*gap), "MISSING_SESSION", message))
-        result.notes += shortfalls.of_market(calendar, route.days)
-        assess(self.home, targets, self.start, self.end, refresh=False)
-        result.notes += shortfalls.of_targets(targets, result.missing_sessions)
-
-    def load_actions_alone(self, start: date | None, dry_run: bool) -> None:
-        asked = len(action_requests(self.home, start, self.end, self.refresh))
-        self.result.plan = Plan(start or self.end, self.end, other_requests=asked + bool(asked))
-        self.result.plan.add_up(self.home.settings.request_interval_seconds)
+    with Runner(storage, unattended, store=not dry_run, progress=progress) as runner:
+        finder, shares = ShareFinder(runner, since, last), None
         if not dry_run:
-            loads, self.result.failures = sync_actions(self.home, start, self.end, self.refresh)
-            self.loader.loads += loads
-            self.result.status = "FAILED" if self.result.failures and not loads else "SUCCESS"
+            runner.loader.resume()
+            runner.loader.loads.clear()  # they are another run's
+        if (names or index) and not only_actions:
+            shares = (
+                finder.guess(names, index)
+                if dry_run
+                else finder.find(names, index, identity_headers)
+            )
+        if shares == []:
+            failures = finder.remarks.failures
+            return SyncResult("FAILED", failures=failures, requests=runner.nse.requests)
+        if only_actions:
+            wanted, since = Wanted(ranges, start=first, end=last, refresh=refresh), first or last
+        else:
+            wanted = replace(_bars(storage, shares, since, last, dry_run), refresh=refresh)
+            since = min([*wanted.days, *(share.span[0] for share in wanted.shares)], default=last)
+            wanted = replace(wanted, start=first) if first else wanted
+        result = SyncResult(plan=_cost(runner.plan(wanted), since, last, storage.settings))
+        if not dry_run:
+            oldest = min(str(since), unfinished or str(since))
+            if not only_actions:
+                reminders.remember(storage.database, reminder, oldest)
+            runner.run(wanted)
+            result = SyncResult(**vars(review(runner, wanted)), plan=result.plan)
+            if not (only_actions or result.failures) and oldest == str(since):
+                reminders.remember(storage.database, reminder, None)
+        if wanted.days and not first:
+            result.notes += _about_earlier_sessions(runner, wanted, since)
+    result.requests = runner.nse.requests
+    result.notes[:0], result.failures[:0] = finder.remarks.notes, finder.remarks.failures
+    if result.failures and result.status == "SUCCESS":
+        result.status = "PARTIAL"
+    return result
 
-    def remind(self, start: date | None) -> None:
-        reminders.remember(self.home.database, self.reminder, str(start) if start else None)
 
-    def step(self, name: str) -> None:
-        plan = self.result.plan
-        total = plan.market_files + plan.windows + 1 if plan else 0
-        self.progress(self.done, max(total, self.done + 1), name)
-        self.done += bool(plan)
+def _bars(
+    storage: Storage, shares: Sequence[Share] | None, start: date | None, end: date, dry_run: bool
+) -> Wanted:
+    """The shares, or else the market, with the actions of all their stored days."""
+    kinds = chosen(storage.settings)
+    if shares is None:
+        with storage.database.read() as connection:
+            stored = list(calendar.calendar(connection).sessions)
+        start = start or default_start((stored[0], stored[-1]) if stored else None, end)
+        return Wanted(kinds, days_in(start, end), start=min([start, *stored[:1]]), end=end)
+    needed = [PRICES, *DELIVERY_KINDS, *chosen(storage.settings, ByRange)]
+    if dry_run and not storage.settings.portfolio_url:  # a real run has resolved the names by now
+        needed += [dataset.kind for dataset in LISTS]
+    directory = storage.directory([share.symbol for share in shares])
+    traded = (found.traded for share in shares if (found := directory.get(share.symbol)))
+    start = min(span[0] for span in (*(share.span for share in shares), *traded) if span)
+    return Wanted([kind for kind in kinds if kind in needed], shares=shares, start=start, end=end)
+
+
+def _cost(requests: Sequence[Request], start: date, end: date, settings: Settings) -> Cost:
+    kinds = Counter(request.kind for request in requests)
+    total = len(requests) + any(DATASETS[kind].host == "site" for kind in kinds)  # for the cookie
+    files = sum(kinds[kind] for kind in DAILY_KINDS)
+    others, seconds = total - files - kinds[HISTORY], total * settings.request_interval_seconds
+    return Cost(start, end, dict(kinds), files, kinds[HISTORY], others, total, round(seconds))
+
+
+def _about_earlier_sessions(runner: Runner, wanted: Wanted, start: date) -> Iterator[str]:
+    """A plain sync never starts a long download by itself, as after an upgrade."""
+    with runner.storage.database.read() as connection:
+        known = calendar.calendar(connection)
+    extras = [kind for kind in DAILY_KINDS if kind in wanted.kinds and kind != PRICES]
+    earlier = Wanted(extras, [day for day in known.days if day < start], recheck=False)
+    if lacking := [r for r in runner.plan(earlier) if not known.refusals(r.kind, r.day)]:
+        titles = ", ".join(dict.fromkeys(DATASETS[request.kind].title for request in lacking))
+        yield (
+            f"Earlier sessions lack files of {titles}. `nse-pipeline sync --start "
+            f"{min(request.day for request in lacking)}` adds them, in about {len(lacking):,} "
+            "requests. NSE_PIPELINE_DATASETS chooses which."
+        )

@@ -9,7 +9,6 @@ from nse_pipeline.domain.days import (
     Span,
     as_day,
     days_in,
-    describe_moment,
     spans_of,
 )
 from nse_pipeline.reading.opening import open_snapshot
@@ -64,16 +63,9 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
             missing_sessions=calendar.gaps(),
             actions_cover={scope: spans_of(days) for scope, days in sorted(covered.items())},
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
-            last_block=_describe_block(reminders.recall_block(database)),
+            last_block=" ".join(pause.message for pause in reminders.pauses(database)) or None,
             required_day_is_in=_has_day(snapshot, as_day(require)) if require else None,
         )
-
-
-def _describe_block(block: reminders.Block | None) -> str | None:
-    if block is None:
-        return None
-    pause = f"Unattended work pauses until {describe_moment(block.probe_at)}."
-    return f"{describe_moment(block.at)}. {pause} {block.cause}"
 
 
 def _has_day(snapshot: Snapshot, day: date) -> bool:

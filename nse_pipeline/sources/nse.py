@@ -1,23 +1,27 @@
 """Requests to NSE's site and to its files host."""
 
 import html
+import logging
 import threading
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from datetime import date
+from math import inf
 from time import monotonic
-from typing import Literal, Self
-from urllib.parse import quote, unquote, urlencode
+from typing import Self
+from urllib.parse import quote, unquote
 
+from nse_pipeline.domain.pauses import Host
+from nse_pipeline.errors import TransportError
 from nse_pipeline.settings import PREFIX, Settings
 from nse_pipeline.sources.hosts import may_follow
-from nse_pipeline.sources.pacing import SharedTurn, turn
-from nse_pipeline.sources.retries import failure, with_retries
+from nse_pipeline.sources.pacing import Lock, turn
+from nse_pipeline.sources.retries import RequestFailed, with_retries
 from nse_pipeline.sources.wire import Exchange, Wire
 
-REPORT_PAGE = "/report-detail/eq_security"
-HISTORY_API = "/api/historicalOR/generateSecurityWiseHistoricalData"
-ACTIONS_API = "/api/corporates-corporateActions"
+log = logging.getLogger(__name__)
+
+COOKIE_PAGE = "/report-detail/eq_security"
+BOOTSTRAP = "BOOTSTRAP"  # the stage that asks for that page
 SESSION_SECONDS = 300
 MAX_REDIRECTS = 5
 HEADERS = {
@@ -27,6 +31,7 @@ HEADERS = {
     "Accept-Language": "en-US,en;q=0.9",
 }
 WITHHELD_PAGE = b"<html><!-- This page is withheld, because it echoed a cookie. --></html>"
+SHORTEST_SECRET = 12  # a shorter cookie, such as "true", can be in real data by chance
 USE_IMPORT = "download the files in a browser and load them with `nse-pipeline import`"
 
 
@@ -39,16 +44,33 @@ class Reply:
     status: int
     body: bytes = field(repr=False)
 
+    @property
+    def is_page(self) -> bool:
+        """Whether it is a web page or blank, where data was asked for."""
+        return self.body[:200].lstrip()[:1] in (b"<", b"") or self.denies_access
+
+    @property
+    def denies_access(self) -> bool:
+        return b"access denied" in self.body[:1000].lower()
+
 
 class NseClient:
-    """A session with NSE. It opens nothing until the first request."""
+    """A session with NSE. It opens nothing until the first request.
 
-    def __init__(self, settings: Settings, shared_turn: SharedTurn = nullcontext) -> None:
+    Args:
+        shared_lock: Spaces requests among machines, as a file lock does on this one.
+        seconds: The time for all its requests together, waits included.
+    """
+
+    def __init__(
+        self, settings: Settings, shared_lock: Lock = nullcontext, seconds: float | None = None
+    ) -> None:
         self.requests = 0
-        self._settings = settings
-        self._shared_turn = shared_turn
+        self.addresses: dict[Host, str] = {"site": settings.site_url, "files": settings.files_url}
+        self._settings, self._shared_lock = settings, shared_lock
+        self._deadline = monotonic() + (inf if seconds is None else seconds)
         self._wire: Wire | None = None
-        self._session_ends = float("-inf")
+        self._session_ends = -inf
         self._cookie_values: set[str] = set()
         self._busy = threading.RLock()
 
@@ -56,91 +78,89 @@ class NseClient:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         with self._busy:
-            wire, self._wire, self._session_ends = self._wire, None, float("-inf")
-            if wire:
-                wire.close()
+            if self._wire:
+                self._wire.close()
+            self._wire, self._session_ends = None, -inf
 
-    def history(self, symbol: str, start: date, end: date, series: str = "ALL") -> Reply:
-        """One symbol's security-wise CSV, both days included."""
-        query = {
-            "from": f"{start:%d-%m-%Y}",
-            "to": f"{end:%d-%m-%Y}",
-            "symbol": symbol,
-            "type": "priceVolumeDeliverable",
-            "series": series,
-            "csv": "true",
-        }
-        return self._call("HISTORICAL", HISTORY_API, query)
-
-    def actions(self, index: Literal["equities", "sme"], start: date, end: date) -> Reply:
-        """The JSON list of corporate actions in a range."""
-        query = {"index": index, "from_date": f"{start:%d-%m-%Y}", "to_date": f"{end:%d-%m-%Y}"}
-        return self._call("ACTIONS", ACTIONS_API, query)
-
-    def file(self, path: str) -> Reply:
-        """A daily file or a list from the files host, which needs no cookies."""
+    def get(self, host: Host, path: str, stage: str, renew: bool = False) -> Reply:
+        """`stage` begins a failure's reason. `renew` answers a 401 with one new session."""
         with self._busy:
-            return self._get("FILE", f"{self._settings.files_url}/{quote(path.lstrip('/'))}")
-
-    def _call(self, stage: str, path: str, query: dict[str, str]) -> Reply:
-        site = self._settings.site_url
-        with self._busy:
-            if monotonic() >= self._session_ends:
+            if host == "site" and monotonic() >= self._session_ends:
                 if self._wire:
                     self._wire.cookies.clear()
-                self._get("BOOTSTRAP", site + REPORT_PAGE)
+                self._get(host, COOKIE_PAGE, BOOTSTRAP)
                 self._session_ends = monotonic() + SESSION_SECONDS
-            return self._get(stage, f"{site}{path}?{urlencode(query, quote_via=quote)}")
+            try:
+                return self._get(host, path, stage)
+            except RequestFailed as error:
+                if not (renew and host == "site" and error.status == 401):
+                    raise
+            self._session_ends = -inf
+            return self.get(host, path, stage)
 
-    def _get(self, stage: str, url: str) -> Reply:
-        exchange = with_retries(lambda: self._follow(url), self._settings)
-        body = exchange.body
+    def _get(self, host: Host, path: str, stage: str) -> Reply:
+        url, seconds = self.addresses[host] + path, self._deadline - monotonic()
+        exchange = with_retries(lambda: self._follow(host, path), self._settings, seconds)
         # Bodies are archived, and cookies must never be.
         if not exchange.succeeded:
-            body = b"" if stage == "BOOTSTRAP" or self._echoes_cookie(body) else body
-            raise failure(stage, exchange, _advice(stage, exchange), self._settings, body)
-        if body[:200].lstrip().startswith(b"<") and self._echoes_cookie(body):
-            body = WITHHELD_PAGE
-        assert exchange.status is not None
+            body = b"" if stage == BOOTSTRAP or self._echoes(exchange.body) else exchange.body
+            raise RequestFailed(stage, exchange, _advice(host, exchange), self._settings, body)
+        assert exchange.status
+        reply = Reply(url, exchange.url, exchange.status, exchange.body)
+        shortest = 1 if reply.is_page else SHORTEST_SECRET
+        if self._echoes(body := reply.body, shortest):
+            for value in self._cookies(SHORTEST_SECRET):
+                body = body.replace(value.encode(), b"withheld")
+            body = WITHHELD_PAGE if reply.is_page or self._echoes(body, shortest) else body
         return Reply(url, exchange.url, exchange.status, body)
 
-    def _follow(self, url: str) -> Exchange:
-        exchange = self._send(url)
+    def _follow(self, host: Host, path: str) -> Exchange:
+        exchange = self._send(self.addresses[host] + path)
         for _ in range(MAX_REDIRECTS):
-            if not (target := exchange.redirect):
+            target = exchange.redirect
+            if not (target and may_follow(exchange.url, target, self._settings)):
                 break
-            if not may_follow(exchange.url, target, self._settings):
-                break
+            there, page = (text.partition("?")[0] for text in (str(target), path))
+            if there.endswith(page):  # the host has moved, so the session stays there
+                self.addresses[host] = there.removesuffix(page)
             exchange = self._send(str(target))
         return exchange
 
     def _send(self, url: str) -> Exchange:
         settings = self._settings
-        if self._wire is None:
-            referer = quote(settings.site_url + REPORT_PAGE, safe=":/[]%")
-            self._wire = Wire({**HEADERS, "Referer": referer}, settings.timeout_seconds)
-        wire = self._wire
-        with turn(url, settings, self._shared_turn):
-            before = wire.requests
-            try:
-                return wire.get(url)
-            finally:
-                self.requests += wire.requests - before
-                self._cookie_values |= {c.value.strip('"') for c in wire.cookies.jar if c.value}
+        wire = self._wire = self._wire or Wire(HEADERS)
+        wire.headers["Referer"] = quote(self.addresses["site"] + COOKIE_PAGE, safe=":/[]%")
+        exchange, seconds, before = None, 0.0, wire.requests
+        if (left := self._deadline - monotonic() - settings.request_interval_seconds) > 0:
+            with turn(url, settings, self._shared_lock, left):
+                log.info("Asking for %s", url)
+                seconds = min(settings.timeout_seconds, self._deadline - monotonic())
+                try:
+                    exchange = wire.send(url, seconds)
+                finally:
+                    self.requests += wire.requests - before
+                    self._cookie_values |= {c.value.strip('"') for c in wire.cookies.jar if c.value}
+        if not exchange or (exchange.fault == "TIMEOUT" and seconds < settings.timeout_seconds):
+            raise TransportError("OUT_OF_TIME", f"The time ran out before {url} answered.")
+        if not exchange.succeeded:
+            log.info("%s gave %s", url, exchange.fault or exchange.status)
+        return exchange
 
-    def _echoes_cookie(self, body: bytes) -> bool:
+    def _cookies(self, shortest: int) -> set[str]:
+        forms = {form for value in self._cookie_values for form in (value, unquote(value))}
+        return {form for form in forms if len(form) >= shortest}
+
+    def _echoes(self, body: bytes, shortest: int = 1) -> bool:
+        if not (values := self._cookies(shortest)):
+            return False
         text = body.decode("utf-8", "replace").replace("\\/", "/")
         readings = (text, html.unescape(text), unquote(text))
-        values = {form for value in self._cookie_values for form in (value, unquote(value)) if form}
         return any(value in reading for value in values for reading in readings)
 
 
-def _advice(stage: str, exchange: Exchange) -> str:
-    setting = PREFIX + ("FILES_URL" if stage == "FILE" else "SITE_URL")
+def _advice(host: Host, exchange: Exchange) -> str:
+    setting = f"{PREFIX}{host.upper()}_URL"
     if target := exchange.redirect:
         return (
             f"It leads to {target.scheme}://{target.netloc.decode('ascii')}. Redirects must stay "
@@ -159,8 +179,6 @@ def _advice(stage: str, exchange: Exchange) -> str:
             f"NSE wants fewer requests. Wait, raise {PREFIX}REQUEST_INTERVAL_SECONDS, or "
             f"{USE_IMPORT}."
         )
-    if exchange.status == 404 and stage == "FILE":
-        return "There was no session, or the file is not published yet. Try again later."
     if (exchange.status or 0) >= 500:
         return "NSE's server is in trouble. Try again later."
     return f"NSE may have changed its site. Check {setting}, or {USE_IMPORT}."

@@ -1,21 +1,27 @@
 """One request to NSE at a time, with a pause before each, across threads and processes."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from time import sleep
+from time import monotonic, sleep
 
 from filelock import FileLock
 from platformdirs import user_state_path
 
-from nse_pipeline.errors import StorageError
+from nse_pipeline.errors import StorageError, TransportError
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources.hosts import is_nse
 
-POLL_SECONDS = 0.01
+log = logging.getLogger(__name__)
 
-SharedTurn = Callable[[], AbstractContextManager[object]]
+_POLL_SECONDS = 0.01
+_SILENT_SECONDS = 5
+
+# Takes a lock within so many seconds, or raises TimeoutError.
+Lock = Callable[[float], AbstractContextManager[object]]
 
 
 def lock_path(url: str, settings: Settings) -> Path:
@@ -25,25 +31,47 @@ def lock_path(url: str, settings: Settings) -> Path:
 
 
 @contextmanager
-def turn(url: str, settings: Settings, shared_turn: SharedTurn) -> Iterator[None]:
-    """Hold the right to send one request.
+def turn(url: str, settings: Settings, shared_lock: Lock, seconds: float) -> Iterator[None]:
+    """Holds the right to send one request, having waited at most `seconds` for it.
 
-    The whole pause is spent inside the locks. That needs no record of the last request, so the
-    spacing survives a killed process and clocks that differ between machines.
+    The whole spacing is spent inside the locks. That needs no record of the last request, so it
+    survives a killed process and clocks that differ between machines.
     """
     path = lock_path(url, settings)
+    # Enough for a few others in the queue, each of which may hang until its timeout.
+    seconds = min(seconds, 10 + 4 * (settings.timeout_seconds + settings.request_interval_seconds))
+    deadline = monotonic() + seconds
+
+    def take(lock: Lock, into: ExitStack) -> None:
+        try:
+            into.enter_context(lock(min(_SILENT_SECONDS, deadline - monotonic())))
+        except TimeoutError:
+            log.warning("Waiting for another nse-pipeline process to end its request to NSE.")
+            into.enter_context(lock(deadline - monotonic()))
+
     with ExitStack() as held:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             # File locks are not fair. Whoever is next holds this second one while waiting, so that
             # a busy holder cannot release the first and take it straight back.
-            with FileLock(path.with_suffix(".next")).acquire(poll_interval=POLL_SECONDS):
-                held.enter_context(FileLock(path).acquire(poll_interval=POLL_SECONDS))
+            with ExitStack() as queue:
+                take(partial(_file_lock, path.with_suffix(".next")), queue)
+                take(partial(_file_lock, path), held)
+            take(shared_lock, held)
+        except TimeoutError as error:
+            raise TransportError(
+                "BUSY",
+                f"Another nse-pipeline process has held the turn to ask NSE for {seconds:.0f} s. "
+                "If it is suspended, resume it or end it. Then try again.",
+            ) from error
         except OSError as error:
             raise StorageError(
                 message=f"The lock that spaces requests to NSE cannot be taken in {path.parent} "
                 f"({error.strerror}). Make that folder writable, or set XDG_STATE_HOME."
             ) from error
-        held.enter_context(shared_turn())
         sleep(settings.request_interval_seconds)
         yield
+
+
+def _file_lock(path: Path, seconds: float) -> AbstractContextManager[object]:
+    return FileLock(path).acquire(max(seconds, 0), _POLL_SECONDS)

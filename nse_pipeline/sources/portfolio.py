@@ -7,9 +7,10 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote
 
+from nse_pipeline.domain.gate import Candidate, SymbolMapping
 from nse_pipeline.errors import InstrumentError, UsageError
 from nse_pipeline.settings import PREFIX, Settings
-from nse_pipeline.sources.retries import failure, is_transient, with_retries
+from nse_pipeline.sources.retries import RequestFailed, is_transient, with_retries
 from nse_pipeline.sources.wire import Exchange, Wire
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -17,10 +18,10 @@ HEADER_VALUE = re.compile(r"([!-~]([ \t!-~]*[!-~])?)?")
 FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
 
-def fetch_metadata(
+def fetch_candidate(
     settings: Settings, instrument_id: str, identity_headers: Mapping[str, str] | None
-) -> dict[str, Any]:
-    """The service's JSON object for one instrument, asked for afresh as the caller."""
+) -> Candidate:
+    """What the service says of one instrument, asked for afresh as the caller."""
     if settings.portfolio_url is None:
         raise UsageError(
             "INVALID_SETTING", f"No portfolio service is configured. Set {PREFIX}PORTFOLIO_URL."
@@ -35,17 +36,35 @@ def fetch_metadata(
         )
     url = f"{settings.portfolio_url}/api/v1/instruments/{quote(instrument_id, safe='')}"
     headers = {"Accept": "application/json", **identity_headers}
-    with closing(Wire(headers, settings.timeout_seconds)) as wire:
-        exchange = with_retries(lambda: wire.get(url), settings)
+    with closing(Wire(headers)) as wire:
+        exchange = with_retries(lambda: wire.send(url, settings.timeout_seconds), settings)
     if not exchange.succeeded:
-        raise failure("IDENTITY", exchange, _advice(exchange), settings)
+        raise RequestFailed("IDENTITY", exchange, _advice(exchange), settings)
     with suppress(ValueError, RecursionError):
         if isinstance(metadata := json.loads(exchange.body), dict):
-            return metadata
+            return read_candidate(metadata)
     raise InstrumentError(
         "IDENTITY_MISMATCH",
         f"{url} did not answer with an instrument's JSON. Check {PREFIX}PORTFOLIO_URL.",
     )
+
+
+def read_candidate(metadata: Mapping[str, Any]) -> Candidate:
+    listed = metadata.get("providerMappings")
+    mappings = []
+    for entry in listed if isinstance(listed, list) else []:
+        if isinstance(entry, dict):
+            *words, active = _words(entry, "providerSymbol provider status resolutionSource active")
+            exchange, currency = _words(entry, "exchange currency")
+            mappings.append(SymbolMapping._make([*words, active != "FALSE", exchange, currency]))
+    names = "globalInstrumentId status assetType country primaryExchange currency"
+    instrument_id, *words = _words(metadata, names)
+    return Candidate(instrument_id, mappings, *words)
+
+
+def _words(fields: Mapping[str, Any], names: str) -> list[str]:
+    values = map(fields.get, names.split())
+    return [str(value).strip().upper() if isinstance(value, str | bool) else "" for value in values]
 
 
 def _can_send(name: object, value: object) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from math import inf
 from time import sleep
 
-from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt, wait_exponential
+import tenacity
 
 from nse_pipeline.domain.days import now
 from nse_pipeline.errors import TransportError
@@ -13,14 +14,19 @@ from nse_pipeline.settings import PREFIX, Settings
 from nse_pipeline.sources.wire import Exchange
 
 MAX_RETRY_AFTER = 30
-BACKOFF = wait_exponential(max=8)
+BACKOFF = tenacity.wait_exponential(max=8)
 
 
-def with_retries(attempt: Callable[[], Exchange], settings: Settings) -> Exchange:
-    """The first exchange that is not worth repeating, or else the last."""
-    return Retrying(
-        retry=retry_if_result(lambda e: is_transient(e) and _asked_wait(e) <= MAX_RETRY_AFTER),
-        stop=stop_after_attempt(settings.max_retries + 1),
+def with_retries(
+    attempt: Callable[[], Exchange], settings: Settings, seconds: float = inf
+) -> Exchange:
+    """The first exchange that is not worth repeating, or else the last within `seconds`."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_result(
+            lambda e: is_transient(e) and _asked_wait(e) <= MAX_RETRY_AFTER
+        ),
+        stop=tenacity.stop_after_attempt(settings.max_retries + 1)
+        | tenacity.stop_before_delay(seconds),
         wait=lambda state: max(BACKOFF(state), _asked_wait(_last(state))),
         sleep=sleep,
         retry_error_callback=_last,
@@ -31,28 +37,29 @@ def is_transient(exchange: Exchange) -> bool:
     return bool(exchange.fault) or exchange.status == 429 or (exchange.status or 0) >= 500
 
 
-def failure(
-    stage: str, exchange: Exchange, advice: str, settings: Settings, body: bytes = b""
-) -> TransportError:
-    """The error for a failed exchange: what happened, then `advice` on what to do."""
-    url = exchange.url
-    if exchange.fault == "TIMEOUT":
-        cause = (
-            f"{url} gave no whole reply in {settings.timeout_seconds:g} s ({PREFIX}TIMEOUT_SECONDS)"
-        )
-    elif exchange.fault:
-        cause = f"The connection to {url} failed ({exchange.cause})"
-    elif exchange.redirect:
-        cause = f"{url} answered HTTP {exchange.status}, a redirect that was not followed"
-    else:
-        cause = f"{url} answered HTTP {exchange.status}"
-        if wait := _asked_wait(exchange):
-            cause += f" and asked for a wait of {wait:.0f} s"
-    reason = f"{stage}_{exchange.fault or f'HTTP_{exchange.status}'}"
-    return TransportError(reason, f"{cause}. {advice}", exchange.status, url, body)
+class RequestFailed(TransportError):
+    """An exchange that failed for good: what happened, then `advice` on what to do."""
+
+    def __init__(
+        self, stage: str, exchange: Exchange, advice: str, settings: Settings, body: bytes = b""
+    ) -> None:
+        url, self.stage, self.fault = exchange.url, stage, exchange.fault
+        if exchange.fault == "TIMEOUT":
+            limit = f"{settings.timeout_seconds:g} s ({PREFIX}TIMEOUT_SECONDS)"
+            cause = f"{url} gave no whole reply in {limit}"
+        elif exchange.fault:
+            cause = f"The connection to {url} failed ({exchange.cause})"
+        elif exchange.redirect:
+            cause = f"{url} answered HTTP {exchange.status}, a redirect that was not followed"
+        else:
+            cause = f"{url} answered HTTP {exchange.status}"
+            if wait := _asked_wait(exchange):
+                cause += f" and asked for a wait of {wait:.0f} s"
+        reason = f"{stage}_{exchange.fault or f'HTTP_{exchange.status}'}"
+        super().__init__(reason, f"{cause}. {advice}", exchange.status, url, body)
 
 
-def _last(state: RetryCallState) -> Exchange:
+def _last(state: tenacity.RetryCallState) -> Exchange:
     assert state.outcome is not None
     exchange: Exchange = state.outcome.result()
     return exchange

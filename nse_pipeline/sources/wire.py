@@ -33,7 +33,6 @@ TALKATIVE_LOGGERS = (
 for _name in TALKATIVE_LOGGERS:
     logging.getLogger(_name).addFilter(lambda _: threading.current_thread().name != THREAD_NAME)
 
-log = logging.getLogger(__name__)
 tls_context = cache(httpx.create_ssl_context)  # loading the certificates is slow
 T = TypeVar("T")
 
@@ -62,9 +61,8 @@ class Wire:
     The tasks run on a private thread, which leaves the caller's own event loop alone.
     """
 
-    def __init__(self, headers: Mapping[str, str], timeout: float) -> None:
+    def __init__(self, headers: Mapping[str, str]) -> None:
         self.requests = 0
-        self._timeout = timeout
         try:
             self._client = httpx.AsyncClient(
                 headers={**headers, "Accept-Encoding": "gzip, deflate"},
@@ -80,16 +78,14 @@ class Wire:
                 "The proxy or certificate settings cannot be used. Correct HTTPS_PROXY, ALL_PROXY "
                 "or SSL_CERT_FILE. A SOCKS proxy needs `pip install httpx[socks]`.",
             ) from None
-        self.cookies = self._client.cookies
+        self.headers, self.cookies = self._client.headers, self._client.cookies
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name=THREAD_NAME, daemon=True)
         self._thread.start()
 
-    def get(self, url: str) -> Exchange:
-        """Send one request and follow no redirect."""
-        exchange = self._run(self._exchange(url))
-        log.debug("GET %s: %s", url, exchange.fault or exchange.status)
-        return exchange
+    def send(self, url: str, seconds: float, post: bytes | None = None) -> Exchange:
+        """One GET, or one POST of a body. It follows no redirect."""
+        return self._run(self._exchange(url, seconds, post))
 
     def close(self) -> None:
         try:
@@ -111,11 +107,12 @@ class Wire:
         finally:
             future.cancel()
 
-    async def _exchange(self, url: str) -> Exchange:
+    async def _exchange(self, url: str, seconds: float, post: bytes | None) -> Exchange:
         exchange = Exchange(url)
         self.requests += 1
         try:
-            async with asyncio.timeout(self._timeout), self._client.stream("GET", url) as response:
+            stream = self._client.stream("GET" if post is None else "POST", url, content=post)
+            async with asyncio.timeout(seconds), stream as response:
                 exchange.status = response.status_code
                 exchange.retry_after = response.headers.get("Retry-After", "")
                 exchange.redirect = response.next_request.url if response.next_request else None

@@ -68,9 +68,12 @@ def test_a_failure_goes_to_standard_error(capsys):
 
 def test_a_dry_run_prints_the_plan_and_its_cost(standin, capsys, monkeypatch):
     monkeypatch.setenv("NSE_PIPELINE_REQUEST_INTERVAL_SECONDS", "60")
+    monkeypatch.setenv("NSE_PIPELINE_DATASETS", "delivery")
     assert run(["sync", *WEEK, "--dry-run"]) == 0
     out = capsys.readouterr().out
-    assert "10 market files" in out and "16 requests, and 0:16:00" in out and standin.log == []
+    assert "10 market files" in out and "17 requests, and 0:17:00" in out and standin.log == []
+    costs = dict(line.strip().rsplit(None, 1) for line in out.splitlines() if line[0] == " ")
+    assert (costs["prices"], costs["delivery"], costs["corporate actions"]) == ("5", "5", "3")
 
 
 def test_sync_exits_by_how_much_was_done(standin, as_json):

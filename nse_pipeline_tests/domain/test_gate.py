@@ -2,6 +2,7 @@ import pytest
 
 from nse_pipeline.domain.gate import Resolved, pass_gate
 from nse_pipeline.errors import InstrumentError
+from nse_pipeline.sources.portfolio import read_candidate
 
 ID = "0a0a0a0a-0000-4000-8000-000000000001"
 MAPPING = {"provider": "NSE", "providerSymbol": "ACME", "status": "VERIFIED"}
@@ -18,7 +19,7 @@ def gate(mapping=(), **changes):
         "currency": "INR",
         "providerMappings": [{"provider": "YAHOO"}, MAPPING | dict(mapping)],
     }
-    return pass_gate(metadata | changes, "ACME", ID, "portfolio")
+    return pass_gate(read_candidate(metadata | changes), "ACME", ID, "portfolio")
 
 
 @pytest.mark.parametrize(

@@ -215,7 +215,7 @@ def test_a_dash_for_delivery_is_missing_not_zero(standin):
     ("span", "files"),
     [
         (("2024-07-04", "2024-07-09"), 8),  # the legacy file gives way to UDiFF
-        (("2019-12-30", "2020-01-02"), 6),  # the full bhavcopy begins
+        (("2019-09-26", "2019-10-01"), 6),  # the full bhavcopy begins
         (("1990-01-01", "1994-11-08"), 4),
     ],
 )

@@ -16,7 +16,7 @@ from nse_pipeline_tests.support.looking import cells, daily_files, findings, sto
 
 pytestmark = pytest.mark.usefixtures("clock")
 
-SERIES = ("EQ", "BE", "BZ", "SM", "ST", "SZ")
+SERIES = ("EQ", "BE", "BZ", "SM", "ST", "SZ", "RR", "IV")
 
 
 def number(text):
@@ -119,12 +119,12 @@ def test_the_year_cell_for_cell_with_its_one_missing_session(real_data):
     assert nse.status().missing_sessions == [] and len(stored("ZOMATO")) == 249
 
 
-def test_eleven_weeks_of_the_market_in_under_150_requests(standin, real_data):
+def test_eleven_weeks_of_the_market_in_at_most_116_requests(standin, real_data):
     full = real_data / "bhav_full/run_2024"
     standin.serve_folder(real_data / "bhav_udiff/year", full)
     result = nse.sync(None, "2024-09-23", "2024-12-06")
-    assert (result.status, result.inserted) == ("SUCCESS", 136_068)
-    assert len(standin.log) <= 150
+    assert (result.status, result.inserted) == ("SUCCESS", 136_496)
+    assert sum(request.params.get("index") != "mf" for request in standin.log) <= 116
 
     delivered = {}
     for path in full.iterdir():

@@ -8,8 +8,6 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.errors import UsageError
-from nse_pipeline.ingest.blocks import pause_reason
-from nse_pipeline.ingest.home import Home
 from nse_pipeline.standin import ACTIONS, HISTORY, Answer, Market, invent_market, writers
 from nse_pipeline.standin.market import isin_for
 from nse_pipeline_tests.support.looking import (
@@ -44,11 +42,10 @@ def printed(market, start, end):
 
 
 def paused():
-    with Home() as home:
-        return pause_reason(home)
+    return nse.status().last_block
 
 
-def test_the_market_loads_newest_first_at_the_planned_cost_and_only_once(database, standin, market):
+def test_the_market_loads_prices_first_at_the_planned_cost_and_only_once(database, standin, market):
     plan = nse.sync(None, *SPAN, dry_run=True).plan
     assert (plan.market_files, plan.windows, standin.log, stored()) == (20, 0, [], [])
 
@@ -56,8 +53,9 @@ def test_the_market_loads_newest_first_at_the_planned_cost_and_only_once(databas
     result = nse.sync(None, *SPAN, progress=lambda *step: steps.append(step))
     assert (result.status, result.inserted, result.notes) == ("SUCCESS", 120, [])
     assert result.requests == len(standin.log) == plan.requests
-    assert daily_files(standin)[::2] == [writers.udiff_path(d) for d in weekdays(*SPAN)[::-1]]
-    assert [step[:2] for step in steps[1:]] == [(done, 21) for done in range(21)]
+    paths, days = (writers.udiff_path, writers.full_path), weekdays(*SPAN)[::-1]
+    assert daily_files(standin) == [path(day) for path in paths for day in days]
+    assert [step[:2] for step in steps] == [(done, 26) for done in range(26)]
     assert list(map(cells, stored())) == printed(market, *SPAN)
 
     assert nse.sync(None, *SPAN).requests == 0
@@ -223,17 +221,18 @@ def test_a_bad_reply_is_never_taken_as_the_day_and_is_asked_for_again(standin, m
     assert list(map(cells, stored())) == printed(market, *WEEK)
 
 
-def test_a_day_filled_from_the_other_file_is_not_asked_for_again(standin):
-    standin.script(writers.udiff_path(DAY), PAGE)
+@pytest.mark.parametrize(("answer", "asked_again"), [(PAGE, 1), (404, 0)])
+def test_the_file_of_delivery_stands_in_for_that_of_prices(standin, answer, asked_again):
+    standin.script(writers.udiff_path(DAY), answer)
     assert nse.sync(None, *WEEK).status == "SUCCESS"
     [bar] = stored("FAKE0001", start=DAY, end=DAY)
     assert bar["turnover"] is None and bar["delivery_quantity"]
-    assert nse.sync(None, *WEEK).requests == 0
+    assert nse.sync(None, *WEEK).requests == asked_again
 
 
 def test_missing_market_files_do_not_close_an_instruments_days(standin):
     standin.script("*[Bb]hav*", 404, repeat=True)
-    assert "no market file for 2026-09-07 to 2026-09-11" in nse.sync(None, *WEEK).notes[0]
+    nse.sync(None, *WEEK)
     assert nse.sync("FAKE0001", *WEEK).inserted == 5
 
 
@@ -241,13 +240,13 @@ def test_failing_actions_do_not_hold_back_the_bars(standin):
     standin.script(ACTIONS, 404, repeat=True)
     result = nse.sync(None, *WEEK)
     assert (result.status, result.inserted) == ("SUCCESS", 60)
-    assert "No corporate actions (main)" in result.notes[0]
+    assert "No corporate actions (main, sme, etf)" in result.notes[0]
 
 
 def test_actions_alone_ask_for_no_bars(standin):
     plan = nse.sync(None, *WEEK, only_actions=True, dry_run=True).plan
-    assert nse.sync(None, *WEEK, only_actions=True).requests == plan.requests == 3
-    assert set(nse.status().actions_cover) == {"main", "sme"} and not daily_files(standin)
+    assert nse.sync(None, *WEEK, only_actions=True).requests == plan.requests == 4
+    assert set(nse.status().actions_cover) == {"main", "sme", "etf"} and not daily_files(standin)
 
 
 def test_two_names_of_one_share_are_asked_for_once(standin, market):

@@ -4,12 +4,28 @@ from datetime import date
 
 import pytest
 
+from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.domain.requests import Request
 from nse_pipeline.errors import TransportError
+from nse_pipeline.sources.nse import NseClient
 from nse_pipeline.standin.writers import EQUITY_LIST as FILE
 
-__all__ = ["FILE", "WINDOW", "fails"]
+__all__ = ["FILE", "WINDOW", "Client", "fails"]
 
 WINDOW = (date(2026, 9, 1), date(2026, 9, 4))
+
+
+class Client(NseClient):
+    def file(self, path):
+        return self.get("files", "/" + path.lstrip("/"), "FILE")
+
+    def history(self, symbol, start, end, series="ALL", renew=False):
+        path = DATASETS["history"].path(Request("history", start, end, symbol, series))
+        return self.get("site", path, "HISTORICAL", renew)
+
+    def actions(self, board, start, end):
+        path = DATASETS["actions"].path(Request("actions", start, end, board))
+        return self.get("site", path, "ACTIONS")
 
 
 def fails(reason, call, *arguments, kind=TransportError):

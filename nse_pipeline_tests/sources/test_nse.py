@@ -8,10 +8,9 @@ from httpx import URL
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources import nse, wire
 from nse_pipeline.sources.hosts import may_follow
-from nse_pipeline.sources.nse import NseClient
 from nse_pipeline.standin import ACTIONS, BOOTSTRAP, HISTORY, Answer, Market, StandIn, bar
 from nse_pipeline.standin.writers import history_csv
-from nse_pipeline_tests.sources.calls import FILE, WINDOW, fails
+from nse_pipeline_tests.sources.calls import FILE, WINDOW, Client, fails
 
 
 def paths(standin):
@@ -60,7 +59,7 @@ def test_files_come_from_the_files_host_with_no_bootstrap(standin, connect, dead
 
 def test_one_bootstrap_serves_until_the_session_is_old(standin, client, monkeypatch):
     client.history("TCS", *WINDOW)
-    client.actions("equities", *WINDOW)
+    client.actions("main", *WINDOW)
     later = nse.monotonic() + nse.SESSION_SECONDS
     monkeypatch.setattr(nse, "monotonic", lambda: later)
     standin.cookie = "renewed"
@@ -92,13 +91,13 @@ def test_each_stage_names_itself_and_a_block_points_to_import(standin, client):
 
 def test_an_unused_client_sets_nothing_up(monkeypatch):
     monkeypatch.setattr(nse, "Wire", None)
-    with NseClient(Settings()) as client:
+    with Client(Settings()) as client:
         assert client.requests == 0
 
 
 def test_closing_ends_the_clients_thread(standin):
     before = set(threading.enumerate())
-    with NseClient(Settings()) as client:
+    with Client(Settings()) as client:
         client.file(FILE)
         (thread,) = (t for t in set(threading.enumerate()) - before if t.name == wire.THREAD_NAME)
     thread.join(10)
@@ -120,7 +119,7 @@ def test_threads_can_share_a_client(standin, client):
     assert client.requests == 5
 
 
-def test_a_site_that_moved_sets_its_cookies_on_the_new_host(standin, connect):
+def test_the_session_stays_with_the_host_that_the_site_moved_to(standin, connect):
     with StandIn() as old:
         old.script(
             "*",
@@ -129,10 +128,10 @@ def test_a_site_that_moved_sets_its_cookies_on_the_new_host(standin, connect):
         )
         client = connect(site_url=old.url.replace("127.0.0.1", "localhost"))
         reply = client.history("TCS", *WINDOW)
-    assert URL(reply.url).host == "localhost"
-    assert reply.final_url.startswith(standin.url + HISTORY)
-    assert client.requests == 4
-    assert not any("cookie" in request.headers for request in old.log)
+    assert reply.url.startswith(standin.url + HISTORY)
+    assert (paths(old), paths(standin)) == ([BOOTSTRAP], [BOOTSTRAP, HISTORY])
+    assert {request.headers["referer"] for request in standin.log} == {standin.url + BOOTSTRAP}
+    assert "cookie" not in old.log[0].headers
 
 
 def test_a_redirect_to_another_server_is_refused(standin, client):

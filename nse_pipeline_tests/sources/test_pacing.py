@@ -17,9 +17,8 @@ from filelock import FileLock, Timeout
 from nse_pipeline.errors import StorageError
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources import pacing
-from nse_pipeline.sources.nse import NseClient
 from nse_pipeline.standin import BOOTSTRAP, HISTORY, Answer
-from nse_pipeline_tests.sources.calls import FILE, WINDOW
+from nse_pipeline_tests.sources.calls import FILE, WINDOW, Client
 
 INTERVAL = 0.05
 SLOW = Answer(200, b"ok", delay=0.02)
@@ -31,7 +30,7 @@ with NseClient(Settings()) as client:
     print("ready", flush=True)
     sys.stdin.read()
     for path in sys.argv[1:]:
-        client.file(path)
+        client.get("files", "/" + path.lstrip("/"), "FILE")
 """
 
 
@@ -136,14 +135,14 @@ def test_the_shared_turn_is_inside_the_file_lock_and_around_the_pause(standin, b
     lock = pacing.lock_path(standin.url, Settings())
 
     @contextmanager
-    def shared_turn():
+    def shared_turn(seconds):
         assert is_held(lock)
         taken = time.monotonic()
         yield
         turns.append((taken, time.monotonic()))
 
     standin.script(HISTORY, 500)
-    with NseClient(Settings(), shared_turn) as client:
+    with Client(Settings(), shared_turn) as client:
         client.history("TCS", *WINDOW)
     assert len(turns) == 3
     for (taken, released), request in zip(turns, standin.log, strict=True):
@@ -152,10 +151,10 @@ def test_the_shared_turn_is_inside_the_file_lock_and_around_the_pause(standin, b
 
 
 def test_a_failing_shared_turn_sends_nothing_and_frees_the_lock(standin):
-    def shared_turn():
+    def shared_turn(seconds):
         raise StorageError(message="The database is down.")
 
-    with NseClient(Settings(), shared_turn) as client, pytest.raises(StorageError, match="down"):
+    with Client(Settings(), shared_turn) as client, pytest.raises(StorageError, match="down"):
         client.file(FILE)
     assert standin.log == []
     assert not is_held(pacing.lock_path(standin.url, Settings()))

@@ -3,7 +3,7 @@ import pytest
 from nse_pipeline.errors import ContentError, InstrumentError, UsageError
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources import wire
-from nse_pipeline.sources.portfolio import fetch_metadata
+from nse_pipeline.sources.portfolio import fetch_candidate
 from nse_pipeline.standin import IDENTITY_HEADERS, Answer
 from nse_pipeline_tests.sources.calls import fails
 from nse_pipeline_tests.support.logs import log_everything
@@ -17,13 +17,13 @@ def fetch(standin, backoff):
 
     def call(headers=None, instrument_id=known, **changes):
         values = {"portfolio_url": standin.url, "identity_headers": IDENTITY_HEADERS, **changes}
-        return fetch_metadata(Settings(**values), instrument_id, headers)
+        return fetch_candidate(Settings(**values), instrument_id, headers)
 
     return call
 
 
 def test_the_configured_identity_is_sent_with_no_pause(standin, fetch):
-    assert [fetch(request_interval_seconds=3600)] == list(standin.instruments.values())
+    assert fetch(request_interval_seconds=3600).mappings[0].symbol == "TCS"
     assert standin.log[0].headers["x-aip-user-subject"] == SUBJECT
 
 

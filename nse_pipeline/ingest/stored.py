@@ -1,0 +1,83 @@
+"""Reads what a plan needs to know of the store."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date
+from itertools import pairwise
+
+import numpy as np
+
+from nse_pipeline.datasets.schedules import DELIVERY_KINDS, SCHEDULES
+from nse_pipeline.domain.action_coverage import settled
+from nse_pipeline.domain.bars import Ints
+from nse_pipeline.domain.coverage import broken_links
+from nse_pipeline.domain.days import LATEST, days_in, today
+from nse_pipeline.domain.identity import Directory, Instrument
+from nse_pipeline.domain.open_days import open_days
+from nse_pipeline.domain.planning import Share, Stored, Wanted, is_due
+from nse_pipeline.domain.requests import ByRange, Nightly, Request
+from nse_pipeline.ingest.kept_lists import kept_lists
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.store import actions, bars, calendar, identity
+from nse_pipeline.store.database import Connection
+from nse_pipeline.store.histories import histories
+
+
+def read_stored(storage: Storage, wanted: Wanted, waiting: Collection[Request] = ()) -> Stored:
+    """`waiting` are the daily files that are archived, and not loaded yet."""
+    due = {kind: SCHEDULES[kind] for kind in wanted.kinds}
+    lists = kept_lists(storage, [kind for kind in due if isinstance(due[kind], Nightly)])
+    with storage.database.read() as connection:
+        stored = Stored(calendar.calendar(connection), {*waiting, *lists})
+        if by_range := {kind: each for kind, each in due.items() if isinstance(each, ByRange)}:
+            covered, extents = actions.coverage(connection), bars.extents(connection).values()
+            stored.ranges = {
+                (kind, subject): settled(covered, subject, today())
+                for kind, each in by_range.items()
+                for subject in each.subjects
+            }
+            days = [day for extent in extents for day in extent]
+            stored.bars = (min(days), max(days)) if days else None
+        if wanted.shares:
+            _add_shares(connection, wanted, stored)
+    return stored
+
+
+def _add_shares(connection: Connection, wanted: Wanted, stored: Stored) -> None:
+    directory = identity.directory(connection, about=[share.symbol for share in wanted.shares])
+    coverage = calendar.coverage(connection, directory)
+    sources = [kind for kind in DELIVERY_KINDS if kind in wanted.kinds]
+    undelivered = coverage.mask(
+        (day, day)
+        for day in stored.calendar.sessions
+        if any(is_due(kind, day, SCHEDULES) for kind in sources)
+        and not any(stored.calendar.has(kind, day) for kind in sources)
+    )
+    found = dict(_bars_of(connection, directory, wanted.shares))
+    for share in wanted.shares:
+        instrument = directory.get(share.symbol)
+        days, broken = found.get(share, [np.zeros(0, np.int64)] * 2)
+        lacking = open_days(coverage, undelivered, instrument, days, broken, share.span)
+        every_day = lacking._replace(days=days_in(*share.span))
+        stored.shares[share] = every_day if wanted.refresh else lacking
+        ids = [known.id for known in instrument.ids] if instrument else []
+        resolved = share.resolved
+        if resolved and resolved.id_issuer == "portfolio":
+            stored.new_ids += [] if resolved.global_instrument_id in ids else [share]
+
+
+def _bars_of(
+    connection: Connection, directory: Directory, shares: Sequence[Share]
+) -> Iterator[tuple[Share, list[Ints]]]:
+    """Each share with the days of its bars, and the positions of those that do not link back."""
+    by_start: dict[date, dict[Instrument, list[Share]]] = defaultdict(lambda: defaultdict(list))
+    for share in shares:
+        if instrument := directory.get(share.symbol):
+            by_start[share.span[0]][instrument].append(share)
+    for first, group in by_start.items():
+        for read in histories(connection, list(group), first, LATEST, ["close", "prev_close"]):
+            closes, stated = read["close"], read["prev_close"]
+            for instrument, ends in zip(read.instruments, pairwise(read.bounds), strict=True):
+                rows = slice(*ends)
+                for share in group[instrument]:
+                    yield share, [read.days[rows], broken_links(closes[rows], stated[rows])]
