@@ -31,11 +31,12 @@ def read_contents(
         parsed = Parsed(load)
         if load.bars_of == "unnamed" or (load.bars_of == "share" and not capture.imported):
             load.symbols = symbols()
+        dataset = DATASETS[load.dataset]
         for table in tables:
             if not load.bars_of:
                 limits.require(len(table.lines), limits.LIST_ROWS, "rows in a list")
             parsed.rejections += table.malformed
-            DATASETS[load.dataset].read(table, parsed)
+            dataset.read(table, parsed)
     except ContentError as error:
         return refused(new_load(capture, load.layout), error)
 
@@ -45,7 +46,7 @@ def read_contents(
     load.rows_set_aside = load.rows_parsed - load.rows_accepted - load.rows_rejected
     load.rejection_reasons = dict(Counter(rejection.reason for rejection in parsed.rejections))
     may_be_empty = all(table.layout.may_be_empty for table in tables)
-    may_be_empty |= (capture.kind, capture.subject) == ("listing", "sme")  # a board can be bare
+    may_be_empty |= not capture.imported and capture.subject in dataset.may_be_empty_for
     if not load.rows_accepted and (parsed.rejections or not may_be_empty):
         first = "".join(f" Line {row.line}: {row.detail}." for row in parsed.rejections[:1])
         if load.bars_of and not first:

@@ -95,7 +95,7 @@ def _read(table: Table, parsed: Parsed) -> None:
     load, capture = parsed.load, parsed.load.capture
     rows = (row for _, _, row in read_rows(table, parsed, needs_date=False))
     listed = {
-        row["symbol"]: Member(row["symbol"], " ".join(row.get("industry", "").split()))
+        row["symbol"]: Member(row["symbol"], row.get("industry", ""))
         for row in rows
         if (row["name"] or row["isin"]) and not row["symbol"].startswith("DUMMY")
     }

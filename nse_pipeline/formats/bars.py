@@ -43,7 +43,8 @@ def read_bars(table: Table, parsed: Parsed) -> None:
     if market and (table.cut_off or not len(table.lines)):
         raise ContentError(
             "MALFORMED_CSV",
-            "The market file is cut off: it does not end in a whole row. Download it again.",
+            "The market file is cut off: it does not end in a whole row. Download it again, or "
+            "remove any note under its rows.",
         )
     day_first = capture.day_first if capture.imported else True
     days = cells.read_dates(table.cells["date"], day_first, not (capture.imported or market))

@@ -114,6 +114,9 @@ def read_symbols(column: pa.Array) -> pa.Array:
     usable = np.asarray(pc.ascii_is_printable(symbols)) & (
         np.asarray(pc.binary_length(symbols)) < 65
     )
+    if re.search(b"[.<>;]", _characters(symbols)):  # Yahoo's suffix, or a web page's markup
+        usable &= ~matches(symbols, "[<>;]")
+        symbols = pc.replace_substring_regex(symbols, r"\.NS$", "")
     return symbols if usable.all() else pc.if_else(usable, symbols, "")
 
 

@@ -25,7 +25,7 @@ def read_rows(
         days = cells.read_dates(columns["date"], day_first).tolist()
     texts = zip(*(column.to_pylist() for column in columns.values()), strict=True)
     for line, day, values in zip(table.lines.tolist(), days, texts, strict=True):
-        row = dict(zip(columns, values, strict=True))
+        row = {name: " ".join(text.split()) for name, text in zip(columns, values, strict=True)}
         if all(row[name] for name in symbols) and (day > 0 or not needs_date):
             yield line, from_number(day) if day > 0 else None, row
         else:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,8 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     runs_over = rows + len(bad) != count - skipped or line(count).count('"') % 2
     if runs_over and (layout.bars_of or text.count(b'"', starts[skipped]) % 2):
         raise ContentError(
-            "MALFORMED_CSV", "A quotation mark is never closed. The file is cut off or damaged."
+            "MALFORMED_CSV",
+            "A quotation mark is never closed, or a cell holds a line break. Download it again.",
         )
     lines = np.delete(np.arange(rows + len(bad)), [number - 1 for number in bad]) + skipped + 1
     if layout.mend and bad:
@@ -200,7 +202,8 @@ def _find_header(top: list[str], layouts: Sequence[Layout]) -> tuple[Layout, str
         )
     raise ContentError(
         "NON_CSV_RESPONSE",
-        "It has no header of NSE's bars, lists or corporate actions. Use the file as NSE gives it.",
+        "It has no header of NSE's bars, lists, indices or corporate actions, and not just the "
+        "four columns of its symbol changes. Use the file as NSE gives it.",
     )
 
 
@@ -228,12 +231,12 @@ def is_json(text: bytes) -> bool:
 
 def json_records(text: bytes) -> Any:
     """A bare list, the site's `{"data": [...]}`, or the index provider's `{"d": "[...]"}`."""
-    records = json.loads(text, parse_float=str, parse_int=str)
-    if isinstance(records, dict):
-        records = records["data"] if "data" in records else records["d"]
-    return (
-        json.loads(records, parse_float=str, parse_int=str) if isinstance(records, str) else records
-    )
+    load = partial(json.loads, parse_float=str, parse_int=str)
+    found = load(text)
+    if isinstance(found, dict):
+        # The provider's empty list must not pass for an empty list of actions.
+        return found["data"] if "data" in found else load(found["d"]) or None
+    return found
 
 
 def _read_json(text: bytes, layouts: Sequence[Layout]) -> Table:
@@ -256,6 +259,9 @@ def _read_json(text: bytes, layouts: Sequence[Layout]) -> Table:
             limits.require(max(map(len, row.values())), limits.LINE_BYTES, "bytes in a line")
             rows.append(row)
         return _table_of(layout, enumerate(rows, 1))
+    except json.JSONDecodeError as error:
+        message = f"Its JSON is cut off or damaged: {error}. Fetch or download it again."
+        raise ContentError("NON_CSV_RESPONSE", message) from error
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ContentError(
             "NON_CSV_RESPONSE",

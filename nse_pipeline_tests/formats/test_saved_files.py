@@ -172,6 +172,19 @@ def test_another_markets_file_is_one_refusal_and_no_finding(data, cause):
     assert read(data).rejections == []
 
 
+def test_a_symbol_as_other_programs_write_it_invents_no_share():
+    parsed = read(writers.legacy_csv([bar("acme.NS", DAY), bar("<b>BOLD</b>", DAY)]))
+    assert [row["symbol"] for row in bars_of(parsed)] == ["ACME"]
+    assert parsed.load.rejection_reasons == {"MALFORMED_ROW": 1}
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(b'[{"a": 1,', "cut off"), (b'{"d": "[]"}', "no list")]
+)
+def test_json_that_cannot_be_used_names_the_cause(data, cause):
+    assert cause in read(data, start=DAY, end=DAY).load.message
+
+
 def test_one_windows_byte_in_a_name_does_not_refuse_the_list():
     data = b"SYMBOL,NAME OF COMPANY,ISIN NUMBER\nACME,Acme \x96 India,INE000A01011\n"
     [listed] = read(data, "listing", subject="main").of(Listing)
