@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import date
 
 from nse_pipeline.datasets.dataset import Dataset
-from nse_pipeline.domain import identity
 from nse_pipeline.domain.indices import Member, MemberList, index_key
 from nse_pipeline.domain.records import Capture, Parsed
 from nse_pipeline.domain.requests import Nightly, Request
@@ -100,7 +99,6 @@ def _read(table: Table, parsed: Parsed) -> None:
         if (row["name"] or row["isin"]) and not row["symbol"].startswith("DUMMY")
     }
     parsed.of(Member).extend(listed.values())
-    parsed.of(identity.Member).extend(map(identity.Member, listed))
     load.rows_accepted = len(listed)
 
     name, day = list_of(capture), capture.day

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from nse_pipeline.domain.records import BarsOf
 
 Record = tuple[int, list[str]]  # a line's number, and its cells
 
 
+@lru_cache(maxsize=1024)
 def plain(heading: str) -> str:
     return re.sub(r"[\s._]", "", heading.casefold())
 

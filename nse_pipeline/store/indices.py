@@ -144,7 +144,6 @@ def _days_near(connection: Connection, days: set[date]) -> Days:
     found: Days = defaultdict(list)
     for start, end in spans_of(days, reach=2 * LONGEST_CLOSURE):
         query = sa.select(*(observations.c[name] for name in _FOR_LINKS)).where(
-            observations.c.name_key.in_(sa.select(index_names.c.name_key)),
             observations.c.date.between(start - _NEAR, end + _NEAR),
         )
         table = bulk.fetch(connection, query, _SCHEMA).filter(pc.field("close").is_valid())

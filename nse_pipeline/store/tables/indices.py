@@ -20,11 +20,13 @@ index_observations = table(
     **_FIGURES,
     load_id=sa.Integer,
 )
+sa.Index("index_observations_by_day", index_observations.c.date)
 index_links = table("index_links", key="one other", one=Symbol, other=Symbol, load_id=sa.Integer)
 # Each name from the load that first gave it, with its index's present name for the view.
 index_names = table(
     "index_names", key="name_key", name_key=Symbol, present=sa.Text, load_id=sa.Integer
 )
+sa.Index("index_names_by_present", index_names.c.present)
 
 # A list that is the same as the one before points at that one's members.
 index_lists = table(

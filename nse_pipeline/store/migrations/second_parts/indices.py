@@ -43,7 +43,10 @@ def upgrade() -> None:
         ", ".join(f"max(o.{name}){unit} AS {name}" for name in names)
         for names in (_PRICES, _OTHERS)
     )
-    op.execute(f"CREATE INDEX index_observations_by_day ON index_observations ({day.format('')})")
+    op.create_index("index_observations_by_day", "index_observations", ["date"])
+    op.create_index("index_names_by_present", "index_names", ["present"])
+    if sqlite:  # the view gives the day as text
+        op.execute(f"CREATE INDEX index_levels_by_day ON index_observations ({day.format('')})")
     # A day has at most two rows that no other outranks: the prices, and the total return (3).
     op.execute(f"""
         CREATE VIEW index_levels AS
@@ -59,4 +62,3 @@ def upgrade() -> None:
         )
         GROUP BY n.present, {day.format("o.")}
     """)
-    op.execute("CREATE INDEX index_names_by_present ON index_names (present)")
