@@ -16,11 +16,12 @@ from nse_pipeline.domain.action_coverage import (
     empty_years,
 )
 from nse_pipeline.domain.actions import BOARDS, Action, Segment, Source
-from nse_pipeline.domain.bars import EQUITY_SERIES, SME_SERIES
+from nse_pipeline.domain.bars import EQUITY_SERIES, SME_SERIES, UNITS_PER_RUPEE
 from nse_pipeline.domain.days import describe_span
 from nse_pipeline.domain.identity import Naming, clean_name
 from nse_pipeline.domain.records import Capture, Parsed, Rejection
 from nse_pipeline.domain.requests import ByRange, Request
+from nse_pipeline.formats.cells import read_numbers
 from nse_pipeline.formats.layouts import Layout
 from nse_pipeline.formats.rows import read_rows
 from nse_pipeline.formats.table import Table
@@ -29,8 +30,10 @@ from nse_pipeline.store.database import Connection
 
 _INDEX = {"main": "equities", "sme": "sme", "etf": "mf"}  # the site's name for each board
 _FUND = re.compile(r"^CF-CA-mf\b|\b(ETF|BeES|Mutual Fund)\b", re.IGNORECASE)
-_RATIO = re.compile(r"(\d{1,12}(?:\.\d{1,18})?|\.\d{1,18})(?: ?/ ?(\d{1,12}))?", re.ASCII)
-_MOST = 10**6  # no factor or face value is this far from 1
+_RATIO = re.compile(
+    r"((?:\d{1,12}|\d{0,12}\.\d{1,18})(?:[eE][-+]?\d\d?)?)(?: ?/ ?(\d{1,12}))?", re.ASCII
+)
+_MOST = 10**6  # no factor is this far from 1
 
 NSE_ACTIONS = Layout(
     "actions",
@@ -63,7 +66,7 @@ def _path(request: Request) -> str:
 
 def _read(table: Table, parsed: Parsed) -> None:
     load, capture, own = parsed.load, parsed.load.capture, table.layout is OWN_ACTIONS
-    days, found = [], parsed.of(Action)
+    days, found, face_values = [], parsed.of(Action), _face_values(table)
     for line, day, row in read_rows(table, parsed, needs_date=True):
         assert day
         days.append(day)
@@ -77,8 +80,7 @@ def _read(table: Table, parsed: Parsed) -> None:
             parsed.rejections.append(Rejection(line, "MALFORMED_ROW", detail, symbol, day))
         elif series in (None, "", "-", *EQUITY_SERIES):
             segment = "user" if own else _asked(capture) or _segment(row, table.name)
-            text = " ".join(row.get("text", "").split())
-            terms = text, _ratio(row.get("face_value", "")), factor
+            terms = row.get("text", ""), face_values.get(line), factor
             source: Source = "own" if own else "site"
             found.append(Action(segment, symbol, day, *terms, line, capture.retrieved_at, source))
             if row.get("name"):
@@ -91,6 +93,7 @@ def _read(table: Table, parsed: Parsed) -> None:
         return
     asked = _asked(capture)
     whole = ActionCoverage(asked or "main", "", start, end, capture.retrieved_at, bool(asked))
+    whole = whole._replace(believed=not table.cut_off)
     if asked:
         parsed.of(ActionCoverage).append(whole)
     elif not own:
@@ -99,6 +102,15 @@ def _read(table: Table, parsed: Parsed) -> None:
         for symbol in sorted({action.symbol for action in found}):
             span = whole._replace(segment="user", symbol=symbol, source="own")
             parsed.of(ActionCoverage).append(span)
+
+
+def _face_values(table: Table) -> dict[int, str]:
+    """By line. Without one, rights and a percentage are flagged as unread."""
+    if "face_value" not in table.cells:
+        return {}
+    [units] = read_numbers({"": table.cells["face_value"]}, table.separator, True).values()
+    each = zip(table.lines.tolist(), units.tolist(), strict=True)
+    return {line: str(Fraction(value, UNITS_PER_RUPEE)) for line, value in each if value > 0}
 
 
 def _asked(capture: Capture) -> Segment | None:
@@ -140,7 +152,7 @@ def _cover_download(parsed: Parsed, whole: ActionCoverage, days: list[date]) -> 
             "are not known."
         )
     held = {kind for span in spans if span.believed for kind in span.kinds}
-    if found and (absent := [kind for kind in KINDS if kind not in held]):
+    if found and whole.believed and (absent := [kind for kind in KINDS if kind not in held]):
         notes.append(
             f"It looks filtered by purpose, so it does not cover: {', '.join(absent)}. "
             "Import a download with every purpose too."
@@ -149,7 +161,7 @@ def _cover_download(parsed: Parsed, whole: ActionCoverage, days: list[date]) -> 
 
 
 def _ratio(text: str) -> str | None:
-    found = _RATIO.fullmatch(text)
+    found = _RATIO.fullmatch(re.sub(r"^0,|,(?=\d\d?$)", lambda m: m[0].replace(",", "."), text))
     if not found or not int(found[2] or 1):
         return None
     ratio = Fraction(found[1]) / int(found[2] or 1)
@@ -158,8 +170,7 @@ def _ratio(text: str) -> str | None:
 
 def _write(connection: Connection, batch: Sequence[Parsed]) -> None:
     identity.learn(connection, batch)
-    for parsed in batch:
-        actions.learn(connection, parsed)
+    actions.learn(connection, batch)
 
 
 ACTIONS = Dataset(

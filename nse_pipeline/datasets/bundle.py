@@ -74,8 +74,10 @@ MARKET_CAPS = Layout(
 
 def _read(table: Table, parsed: Parsed) -> None:
     load, capture = parsed.load, parsed.load.capture
-    symbols, series = (cells.read_symbols(table.cells[name]) for name in ("symbol", "series"))
-    wanted = np.asarray(pc.is_in(series, pa.array(EQUITY_SERIES)))
+    symbols, series = cells.read_symbols(table.cells["symbol"]), table.cells["series"]
+    garbled = ~cells.matches(series, "^[A-Za-z0-9]*$")  # rejected, and not set aside unseen
+    symbols = pc.if_else(garbled, "", symbols)
+    wanted = garbled | cells.matches(series, f"(?i)^({'|'.join(EQUITY_SERIES)})$")
     wanted = wanted & ~cells.matches(symbols, RIGHTS_ENTITLEMENT)
     read = _read_actions if table.layout is COMING_ACTIONS else _read_caps
     day = read(table, parsed, symbols, wanted)
@@ -101,7 +103,9 @@ def _read_actions(table: Table, parsed: Parsed, symbols: pa.Array, wanted: Mask)
     ex_dates = _ex_dates(table.cells["date"], day, capture.day_first)
     # A share that is suspended for a merger has no ex-date.
     wanted = wanted & ~cells.matches(table.cells["date"], "^-?$")
-    sound = _reject(table, parsed, symbols, wanted, ex_dates > 0, "no readable symbol or ex-date")
+    sound = _reject(
+        table, parsed, symbols, wanted, ex_dates > 0, "no readable symbol, series or date"
+    )
     row = {name: column.to_pylist() for name, column in (table.cells | {"symbol": symbols}).items()}
     written = evening_of(day)
     for n in np.flatnonzero(sound).tolist():
@@ -150,7 +154,7 @@ def _read_caps(table: Table, parsed: Parsed, symbols: pa.Array, wanted: Mask) ->
     shares, face_value, cap = cells.read_numbers(numbers, table.separator, imported).values()
     readable = (days > 0) & (shares >= 0) & (shares % UNITS_PER_RUPEE == 0)
     readable &= (face_value >= 0) & (cap >= 0)
-    detail = "no readable symbol, date, issue size, face value or market cap"
+    detail = "no readable symbol, series, date, issue size, face value or market cap"
     sound = _reject(table, parsed, symbols, wanted, readable, detail)
     if not sound.any():
         return None

@@ -5,7 +5,7 @@ is retired only by a complete list.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -17,6 +17,7 @@ from nse_pipeline.domain.days import DAY, days_in, describe_span, india_day
 # Before these days NSE's list is sparse, or the board did not exist.
 _ROWS_EXPECTED_FROM = {"main": date(2000, 1, 1), "etf": date(2002, 1, 1), "sme": date(2012, 9, 1)}
 _LONGEST_FAULT = 7 * DAY  # an answer that stands for this long is NSE's real one
+_LONGEST_NOTICE = 60 * DAY
 _FULL_DOWNLOAD = 20  # rows
 _ROWS_FOR_EACH_WITHDRAWAL = 25
 
@@ -35,59 +36,102 @@ def revise_listed(
     actions: Iterable[Action],
     coverage: Sequence[ActionCoverage],
     copied: bool,
+    unreadable: Collection[str | None] = (),
 ) -> Revision:
     """Applies a reply or a download from NSE's site.
 
     `standing` and `earlier` are what the site said before about the same days, in order of
-    loading. A list that is `copied` from another home can be older than those.
+    loading. A list that is `copied` from another home is older than some of those. It has a row
+    that could not be read for each of the `unreadable` symbols.
     """
     offered = {action.identity: action for action in actions}
-    newer = [e for e in earlier if copied and coverage and e.known_at > coverage[0].known_at]
     known = {old.identity for old in standing}
-    revision = Revision()
-    revision.added = [
-        action
-        for identity, action in offered.items()
-        if identity not in known and not _overtaken(action, newer)
-    ]
-    news = defaultdict(list)
-    for action in revision.added:
-        news[action.symbol].append(action)
+    fetches = [span for span in earlier if span.fetched and span.believed]
+    absent: dict[str, list[Action]] = defaultdict(list)
+    for old in standing:
+        if old.identity not in offered:
+            absent[old.symbol].append(old)
 
-    retired: dict[Action, None] = {}
+    def outdated(new: Action) -> bool:
+        if copied and new.ex_date > india_day(new.known_at):  # an old announcement
+            return any(_within(new, span) and span.known_at > new.known_at for span in fetches)
+        # A download may be of any age, so it moves no day that NSE has given as past.
+        moved = (o for o in absent[new.symbol] if o.ex_date != new.ex_date and _corrects(new, o))
+        return not any(s.fetched for s in coverage) and any(_is_final(o, fetches) for o in moved)
+
+    added = [new for key, new in offered.items() if key not in known and not outdated(new)]
+    gone = {old for new in added for old in absent[new.symbol] if _corrects(new, old)}
+    revision = Revision(added)
     for span in coverage:
         listed = [action for action in offered.values() if _within(action, span)]
         stored = [old for old in standing if _within(old, span)]
-        if not span.fetched:  # a download may be of some companies, or purposes, only
-            symbols, kinds = {a.symbol for a in listed}, {k for a in listed for k in a.kinds}
-            stored = [old for old in stored if old.symbol in symbols and old.kinds <= kinds]
-        lost = len(stored) - len(listed)
-        complete = bool(listed) and lost <= 1 + len(listed) // _ROWS_FOR_EACH_WITHDRAWAL
-        if not span.fetched:
-            complete &= span.kinds == KINDS and not span.symbol and len(listed) >= _FULL_DOWNLOAD
-        elif not complete and (stored or span.end >= _ROWS_EXPECTED_FROM[span.segment]):
-            if _heard_before(span, earlier, contradicts=bool(stored)):
-                complete = lost <= 2
-            else:
-                span = span._replace(believed=False)
-                revision.doubts.append(_doubt(span, len(listed), len(stored)))
-        revision.coverage.append(span)
-        for old in stored:
-            stays = old.identity in offered or (copied and old.known_at > span.known_at)
-            if not stays and (complete or any(_corrects(new, old) for new in news[old.symbol])):
-                retired[old] = None
-    revision.retired = list(retired)
+        if span.fetched:
+            lacking = _lacking_in_reply(span, listed, stored, earlier, revision)
+        else:
+            lacking = [
+                o for o in _lacking_in_download(span, listed, stored) if not _is_final(o, fetches)
+            ]
+            revision.coverage.append(span)
+        gone.update(old for old in lacking if old.symbol not in unreadable)
+    revision.retired = [
+        old
+        for old in standing
+        if old in gone
+        and any(_within(old, s) and not (copied and old.known_at > s.known_at) for s in coverage)
+    ]
     return revision
+
+
+def _lacking_in_reply(
+    span: ActionCoverage,
+    listed: Sequence[Action],
+    stored: Sequence[Action],
+    earlier: Sequence[ActionCoverage],
+    revision: Revision,
+) -> list[Action]:
+    """The stored rows that a reply withdraws. Adds its span to the revision, believed or not."""
+    complete = _is_complete(listed, stored)
+    if not complete and (stored or span.end >= _ROWS_EXPECTED_FROM[span.segment]):
+        if _heard_before(span, earlier, contradicts=bool(stored)):
+            complete = len(stored) - len(listed) <= 2
+        else:
+            span = span._replace(believed=False)
+            revision.doubts.append(_doubt(span, len(listed), len(stored)))
+    revision.coverage.append(span)
+    return _not_among(listed, stored) if complete else []
+
+
+def _lacking_in_download(
+    span: ActionCoverage, listed: Sequence[Action], stored: Sequence[Action]
+) -> list[Action]:
+    """It may be of some companies or purposes only, and speaks for no others."""
+    symbols, kinds = {a.symbol for a in listed}, {kind for a in listed for kind in a.kinds}
+    stored = [old for old in stored if old.symbol in symbols and old.kinds <= kinds]
+    whole = span.believed and span.kinds == KINDS and not span.symbol
+    if not (whole and len(listed) >= _FULL_DOWNLOAD and _is_complete(listed, stored)):
+        return []
+    lacking = _not_among(listed, stored)
+    # It may have been made before the actions of its last weeks were all announced.
+    sure_until = max(action.ex_date for action in listed) - _LONGEST_NOTICE
+    return [old for old in lacking if len(lacking) == 1 or old.ex_date <= sure_until]
+
+
+def _is_complete(listed: Sequence[Action], stored: Sequence[Action]) -> bool:
+    withdrawals = 1 + len(listed) // _ROWS_FOR_EACH_WITHDRAWAL
+    return bool(listed) and len(stored) - len(listed) <= withdrawals
+
+
+def _not_among(listed: Sequence[Action], stored: Sequence[Action]) -> list[Action]:
+    identities = {action.identity for action in listed}
+    return [old for old in stored if old.identity not in identities]
+
+
+def _is_final(action: Action, fetches: Sequence[ActionCoverage]) -> bool:
+    return any(_within(action, span) and action.ex_date <= span.complete[1] for span in fetches)
 
 
 def _within(action: Action, span: ActionCoverage) -> bool:
     return span.segment == action.segment and span.start <= action.ex_date <= span.end
-
-
-def _overtaken(action: Action, newer: Sequence[ActionCoverage]) -> bool:
-    """An old announcement, of a day for which NSE has been asked since."""
-    announced = action.ex_date > india_day(action.known_at)
-    return announced and any(span.fetched and _within(action, span) for span in newer)
 
 
 def _corrects(new: Action, old: Action) -> bool:

@@ -1,5 +1,6 @@
 """Corporate actions as each source gave them, and which of them apply to an instrument."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from fractions import Fraction
@@ -68,10 +69,10 @@ def distinct(actions: Iterable[Action]) -> list[Action]:
             if action.source == "bundle" and key in found:
                 action = listed_again(found[key], action)
             found[key] = action
-    rows = list(found.values())
+    rows = sorted(found.values(), key=lambda action: action.ex_date)
     if any(action.source == "bundle" for action in rows):
         rows = _without_repeats(rows)
-    return sorted((row for row in rows if row.effects), key=lambda row: row.ex_date)
+    return [row for row in rows if row.effects]
 
 
 def listed_again(one: Action, other: Action) -> Action:
@@ -85,15 +86,14 @@ def listed_again(one: Action, other: Action) -> Action:
 
 
 def _without_repeats(rows: Sequence[Action]) -> list[Action]:
-    """Takes from each row the effects that a better row gives too."""
-    left = []
+    """Takes from each row the effects that a better row gives too. They are by ex-date."""
+    left, days = [], [row.ex_date for row in rows]
     for row in rows:
+        first = bisect_left(days, row.ex_date - FURTHEST_MOVE)
         near = [
             other
-            for other in rows
-            if abs(other.ex_date - row.ex_date) <= FURTHEST_MOVE
-            and other is not row
-            and {row.source, other.source} in ({"bundle"}, {"bundle", "site"})
+            for other in rows[first : bisect_right(days, row.ex_date + FURTHEST_MOVE)]
+            if other is not row and {row.source, other.source} in ({"bundle"}, {"bundle", "site"})
         ]
         part = tuple(e for e in row.effects if not any(_replaces(o, row, e) for o in near))
         left.append(row if part == row.effects else row._replace(part=part))

@@ -15,6 +15,7 @@ from nse_pipeline.store import bulk, rows
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables.actions import action_coverage, actions
 from nse_pipeline.store.tables.calendar import sessions
+from nse_pipeline.store.tables.ledger import captures, loads
 
 _STORED = [name for name in Action._fields if name in actions.c]
 
@@ -32,7 +33,9 @@ def standing(
         live = (live | (actions.c.retired_by > known)) & (actions.c.load_id <= known)
     if symbols is not None:
         live &= bulk.among(connection, actions.c.symbol, symbols)
-    query = sa.select(actions.c[*_STORED]).where(live, actions.c.ex_date.between(start, end))
+    query = sa.select(*(actions.c[name] for name in _STORED)).where(
+        live, actions.c.ex_date.between(start, end)
+    )
     found = connection.execute(query.order_by(actions.c.load_id, *actions.primary_key))
     return [Action(*row) for row in found]
 
@@ -60,8 +63,25 @@ def _spans(connection: Connection, *where: Any, known: int | None = None) -> lis
     return rows.select(connection, action_coverage, ActionCoverage, *where, known=known)
 
 
-def learn(connection: Connection, parsed: Parsed) -> None:
-    """Stores a list from NSE's site or the user, and completes its load."""
+def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
+    """Stores lists from NSE's site or the user, and completes their loads."""
+    first = batch[0].load
+    latest = sa.select(sa.func.max(captures.c.retrieved_at)).where(
+        captures.c.id == loads.c.capture_id,
+        loads.c.dataset == first.dataset,
+        loads.c.failure_reason.is_(None),
+        loads.c.era == first.era,
+        loads.c.id < first.id,
+    )
+    newest = connection.scalar(latest) or first.capture.retrieved_at
+    for parsed in batch:
+        # While the clock runs forward, only another home's list can be older than the last.
+        read_at = parsed.load.capture.retrieved_at
+        _learn_list(connection, parsed, copied=read_at < newest)
+        newest = max(newest, read_at)
+
+
+def _learn_list(connection: Connection, parsed: Parsed, copied: bool) -> None:
     load, offered, spans = parsed.load, parsed.of(Action), parsed.of(ActionCoverage)
     days = [action.ex_date for action in offered] + [d for s in spans for d in (s.start, s.end)]
     if not days:
@@ -70,12 +90,13 @@ def learn(connection: Connection, parsed: Parsed) -> None:
     source = "own" if load.layout == "own_actions" else "site"
     before = [old for old in standing(connection, first, last) if old.source == source]
     if source == "own":
-        revision = revise_own(before, offered, copied=True)
+        revision = revise_own(before, offered, copied)
         revision.coverage = spans
     else:
         overlap = action_coverage.c.start <= last, action_coverage.c.end >= first
         earlier = _spans(connection, action_coverage.c.source == source, *overlap)
-        revision = revise_listed(before, earlier, offered, spans, copied=True)
+        unreadable = {row.symbol for row in parsed.rejections}
+        revision = revise_listed(before, earlier, offered, spans, copied, unreadable)
     _apply(connection, revision, load.id)
     load.inserted, load.revised = len(revision.added), len(revision.retired)
     load.unchanged = load.rows_accepted - load.inserted
