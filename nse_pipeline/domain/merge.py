@@ -1,4 +1,7 @@
-"""Merging observations into bars. A bar depends on the set of its observations, not their order."""
+"""Merging observations into bars. A bar depends on the set of its observations, not their order.
+
+An observation with no prices makes no bar. It fills in the bar of its series, once there is one.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,7 +29,7 @@ from nse_pipeline.domain.bars import (
 from nse_pipeline.domain.records import Load
 
 FIELDS = ("series", *VALUES)
-SERIES, TURNOVER = FIELDS.index("series"), FIELDS.index("turnover")
+SERIES, CLOSE, TURNOVER = map(FIELDS.index, ("series", "close", "turnover"))
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Changes:
     observations: pa.Table  # to keep, now that their bar has more than one
     new: Mask  # for each incoming row: it made a bar
     revised: Mask  # for each incoming row: it changed a bar's values
+    waiting: Mask  # for each incoming row: it has no prices, and there is no bar to fill in
     overwritten: Mask  # for each incoming row: it did so by more than filling gaps
 
 
@@ -50,38 +54,41 @@ def apply(stored: pa.Table, incoming: pa.Table, loads: Mapping[int, Load]) -> Ch
         return changes
     table = pa.concat_tables([stored, incoming])
     evidence = _Evidence(table, loads)
-    keys, count = evidence.keys, len(stored)
+    keys, priced, count = evidence.keys, evidence.priced, len(stored)
     kept = np.arange(len(table)) < count
     new, revised, overwritten = np.zeros((3, len(kept)), bool)
 
     # Each round takes one more row for each key, so a batch equals its files loaded one by one.
-    waiting = np.arange(count, len(table))
-    waiting = waiting[np.argsort(keys[waiting], kind="stable")]
-    while len(waiting):
-        first = _starts(keys[waiting])
-        rows, waiting = waiting[first], waiting[~first]
+    left = np.arange(count, len(table))
+    left = left[np.argsort(keys[left], kind="stable")]
+    while len(left):
+        first = _starts(keys[left])
+        rows, left = left[first], left[~first]
         known = np.flatnonzero(kept & evidence.count(rows)[keys].astype(bool))
-        new[rows] = evidence.count(known)[keys[rows]] == 0
-        again = rows[~new[rows]]
+        new[rows] = priced[rows] & (evidence.count(known[priced[known]])[keys[rows]] == 0)
+        again = rows[evidence.count(known)[keys[rows]] > 0]
         kept[rows] = True
         if len(again):
             both = np.concatenate([known, again])
             was, now = evidence.values(known)[0], evidence.values(both)[0]
-            revised[again] = (was != now).any(axis=0)
+            revised[again] = (was != now).any(axis=0) & ~new[again]
             overwritten[again] = ~_agrees(was, now).all(axis=0)
             kept[again] = revised[again] | ~evidence.repeats(known, again)
 
     before, after = evidence.count(np.arange(count)), evidence.count(np.flatnonzero(kept))
     touched = np.flatnonzero(kept & (after > before)[keys])
     # A bar with one source is its own observation, until a second source arrives.
-    unwritten = (after[keys[touched]] > 1) & ((touched >= count) | (before[keys[touched]] == 1))
-    bars, existed = evidence.bars(touched), before[after > before] > 0
+    was_alone, is_alone = (priced[touched] & (n[keys[touched]] == 1) for n in (before, after))
+    unwritten = ~is_alone & ((touched >= count) | was_alone)
+    had_bar, has_bar = (evidence.count(np.flatnonzero(p)) > 0 for p in (priced[:count], priced))
+    bars, existed = evidence.bars(touched), had_bar[(after > before) & has_bar]
     return Changes(
         inserted=bars.filter(~existed) if existed.any() else bars,
         replaced=bars.filter(existed),
         observations=table.take(touched[unwritten]).sort_by("symbol"),
         new=new[count:],
         revised=revised[count:],
+        waiting=~has_bar[keys[count:]],
         overwritten=overwritten[count:],
     )
 
@@ -90,12 +97,12 @@ def _all_new(incoming: pa.Table) -> Changes | None:
     """Most of a bulk load has one source for each bar, and nothing to merge."""
     pairs = _pairs(incoming)
     order = np.argsort(pairs)
-    if not _starts(pairs[order]).all():
+    if incoming["close"].null_count or not _starts(pairs[order]).all():
         return None
     rows, every = incoming.take(order), np.ones(len(order), bool)
     flags = _range_flags(*(ints(rows[name]) for name in OHLC))
     bars = pa.table([*rows.columns, flags, every.astype(np.int64)], schema=BAR)
-    return Changes(bars, BAR.empty_table(), OBSERVATION.empty_table(), every, ~every, ~every)
+    return Changes(bars, BAR.empty_table(), OBSERVATION.empty_table(), every, *[~every] * 3)
 
 
 def differs(observation: Mapping[str, Any], bar: Mapping[str, Any]) -> list[str]:
@@ -116,6 +123,7 @@ class _Evidence:
         self.keys = np.unique(_pairs(table), return_inverse=True)[1]  # from 0, by symbol and date
         series = pc.index_in(table["series"], pa.array(EQUITY_SERIES))
         self.fields = np.stack([ints(series), *(ints(table[name]) for name in VALUES)])
+        self.priced = self.fields[CLOSE] != NULL
 
         ids = pc.unique(table["load_id"])
         used, which = [loads[n] for n in ids.to_pylist()], ints(pc.index_in(table["load_id"], ids))
@@ -125,7 +133,8 @@ class _Evidence:
         source = {kind: n for n, kind in enumerate(set(kinds))}
         self.place = np.array([place[load.id] for load in used], np.int64)[which]
         self.source = np.array([source[kind] for kind in kinds], np.int64)[which]
-        self.market = np.array([load.bars_of == "market" for load in used], bool)[which]
+        market = np.array([load.bars_of == "market" for load in used], bool)[which]
+        self._any_series = market | ~self.priced
 
     def count(self, rows: Ints) -> Ints:
         """How many of these rows each key has."""
@@ -145,10 +154,13 @@ class _Evidence:
     def values(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
         """For each key in order: the merged fields, the best-ranked row, and the flags."""
         # A file of one series can hold a BE row for a day whose bar is the EQ row.
-        eq = self.fields[SERIES, rows] == 0
-        rows = rows[eq | self.market[rows] | (self.count(rows[eq])[self.keys[rows]] == 0)]
+        eq = (self.fields[SERIES, rows] == 0) & self.priced[rows]
+        rows = rows[eq | self._any_series[rows] | (self.count(rows[eq])[self.keys[rows]] == 0)]
         rows = rows[np.argsort(self.keys[rows] << 24 | self.place[rows])]
         starts = _starts(self.keys[rows])
+        series = self.fields[SERIES, rows]
+        counts = self.priced[rows] | (series == series[starts][np.cumsum(starts) - 1])
+        rows, starts = rows[counts], starts[counts]
         first, group = np.flatnonzero(starts), np.cumsum(starts) - 1
         merged = self.fields.take(rows[first], axis=1)
         flags = np.zeros(len(first), np.int64)
@@ -171,10 +183,12 @@ class _Evidence:
             flags[group[differing[latest]]] |= Flag.SOURCES_DISAGREE
             flags[group[differing[~latest]]] |= Flag.REVISED
         flags |= _range_flags(*(merged[FIELDS.index(name)] for name in OHLC))
+        merged[:, ~self.priced[rows[first]]] = NULL
         return merged, rows[first], flags
 
     def bars(self, rows: Ints) -> pa.Table:
         merged, best, flags = self.values(rows)
+        merged, flags, best = (part[..., self.priced[best]] for part in (merged, flags, best))
         taken = self.table.select([n for n in OBSERVATION.names if n not in VALUES]).take(best)
         columns = {name: taken[name] for name in taken.column_names}
         columns |= {name: nullable(merged[FIELDS.index(name)]) for name in VALUES}

@@ -14,7 +14,8 @@ from nse_pipeline.domain.identity import SymbolSpan
 
 Fact = TypeVar("Fact")
 # Whose bars a file holds, the most trusted first. An unnamed share's file has no symbol column.
-BarsOf = Literal["market", "share", "unnamed", ""]
+# A file of delivery has no prices, so it only fills in the bars of the others.
+BarsOf = Literal["market", "share", "unnamed", "delivery", ""]
 IMPORTED = "file"  # the kind of a capture that was not fetched, and is known by its header alone
 # The refusals by which NSE says that it has no market file for a day.
 NO_SUCH_FILE = ("HTTP_404", "WRONG_DAY")

@@ -39,24 +39,32 @@ def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) ->
     rereads.flag_corrected(connection, *pc.min_max(incoming["date"]).as_py().values())
 
     position = np.searchsorted([load.id for load in loads], ints(incoming["load_id"]))
-    masks = (changes.new, changes.revised, changes.overwritten)
+    masks = (changes.new, changes.revised, changes.overwritten, changes.waiting)
     counts = (np.bincount(position, mask, len(loads)).astype(int).tolist() for mask in masks)
-    for load, *own in zip(loads, *counts, strict=True):
+    for load, *own, waiting in zip(loads, *counts, strict=True):
         load.inserted, load.revised, load.overwritten = own
         load.unchanged = load.rows_accepted - load.inserted - load.revised
+        if waiting > load.rows_accepted / 2:
+            load.message = f"{waiting:,} rows came before their day's prices, and wait for them."
 
 
 def observations(
     connection: Connection, symbols: Collection[str], start: date, end: date
 ) -> pa.Table:
     """What each source has said of these symbols' bars on these days."""
-    return all_observations(connection, symbols, start, end)
+    heard = all_observations(connection, symbols, start, end)
+    if not heard["close"].null_count:
+        return heard
+    priced, key = pc.field("close").is_valid(), ["symbol", "date", "series"]
+    made = merge.merge(heard, loads_behind(connection, heard)).select(key)
+    filling = heard.filter(~priced).join(made, key, join_type="left semi")
+    return pa.concat_tables([heard.filter(priced), filling])
 
 
 def all_observations(
     connection: Connection, symbols: Collection[str], start: date, end: date
 ) -> pa.Table:
-    """All that any source has said of these symbols on these days."""
+    """All that any source has said of these symbols on these days, with a bar or not."""
     alone = _select(connection, tables.bars, symbols, OBSERVATION.names, start, end)
     several = _select(connection, tables.observations, symbols, OBSERVATION.names, start, end)
     queries = (alone.where(tables.bars.c.sources == 1), several)

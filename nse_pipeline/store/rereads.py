@@ -54,7 +54,8 @@ def earlier_readings(
 
 def former_sightings(connection: Connection, known: int) -> list[Sighting]:
     """The symbols that had bars after that load, by readings that a later upgrade dropped."""
-    then = (~rereads.c.gained, rereads.c.load_id <= known, rereads.c.upgrade > known)
+    dropped = ~rereads.c.gained & rereads.c.close.is_not(None)
+    then = (dropped, rereads.c.load_id <= known, rereads.c.upgrade > known)
     same = (bars.c.symbol == rereads.c.symbol, bars.c.date == rereads.c.date)
     gone = ~sa.exists().where(*same, bars.c.load_id <= known)
     ends = (sa.func.min(rereads.c.date), sa.func.max(rereads.c.date))

@@ -16,14 +16,15 @@ _OBSERVATION: dict[str, Any] = {
     "load_id": sa.Integer,
 }
 _SOMETIMES = "last prev_close vwap volume turnover trades delivery_quantity"
+_UNPRICED = f"open high low close {_SOMETIMES}"  # a file of delivery has no prices
 bars = table(
     "bars", "symbol date", _SOMETIMES, **_OBSERVATION, flags=sa.SmallInteger, sources=sa.Integer
 )
-observations = table("observations", "symbol date load_id", _SOMETIMES, **_OBSERVATION)
+observations = table("observations", "symbol date load_id", _UNPRICED, **_OBSERVATION)
 rereads = table(
     "rereads",
     "symbol date load_id upgrade gained",
-    _SOMETIMES,
+    _UNPRICED,
     **_OBSERVATION,
     gained=sa.Boolean,
     corrected=sa.Boolean,

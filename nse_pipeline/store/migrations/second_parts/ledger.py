@@ -25,13 +25,16 @@ def upgrade() -> None:
     op.add_column(
         "loads", sa.Column("replaces", sa.Boolean, nullable=False, server_default=sa.false())
     )
+    with op.batch_alter_table("observations", table_kwargs={"sqlite_with_rowid": False}) as table:
+        for name in ("open", "high", "low", "close"):
+            table.alter_column(name, nullable=True)  # a file of delivery has no prices
     create(
         "rereads",
         "symbol date load_id upgrade gained",
         ("symbol", SYMBOL),
         ("date", DAY),
         ("series", sa.Text),
-        ("open high low close last? prev_close? vwap?", MONEY),
+        ("open? high? low? close? last? prev_close? vwap?", MONEY),
         ("volume?", sa.BigInteger),
         ("turnover?", MONEY),
         ("trades? delivery_quantity?", sa.BigInteger),
