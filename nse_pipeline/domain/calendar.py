@@ -46,12 +46,6 @@ class Session(NamedTuple):
     whole: bool
     follows: date | None  # the whole session that its previous closes link to
 
-    @property
-    def price_rows(self) -> int:
-        return self.rows
-
-    delivery_rows = price_rows
-
 
 class DayFile(NamedTuple):
     """A stored daily file that, taken alone, looks whole."""
@@ -186,10 +180,6 @@ class Calendar:
                 "holiday. Its path may have moved.",
             )
         return faults
-
-    def usual_rows(self, day: date) -> float:
-        rows = {day: session.rows for day, session in self.sessions.items()}
-        return max(usual_bars(rows, day), rows[day])
 
     def is_short(self, day: date, rows: int) -> bool:
         return not self.sessions[day].whole

@@ -71,7 +71,7 @@ class Runner:
         progress: Progress = quiet,
     ) -> None:
         self.storage, self.loader = storage, Loader(storage)
-        self.nse = NseClient(storage.settings, lambda _: storage.database.request_turn(), seconds)
+        self.nse = NseClient(storage.settings, storage.database.request_turn, seconds)
         self.outcomes: list[Outcome] = []
         self.stopped: dict[Host, NsePipelineError] = {}
         self.cut_short = False  # whether bars were left unasked for, because a host stopped
@@ -128,6 +128,8 @@ class Runner:
     def ask(self, request: Request, instrument: Resolved | None = None) -> Outcome:
         """One request: its reply is archived, then read, then stored."""
         dataset = ASKED_AS[request.kind]
+        if not self._asked:
+            self.storage.require_writable()
         self._asked.add(request)
         if self._unattended:
             for pause in reminders.pauses(self.storage.database):
@@ -142,6 +144,8 @@ class Runner:
         outcome = Outcome(request, "failed" if error else "received", parsed, error)
         if parsed and parsed.load.failure_reason in NO_SUCH_FILE and dataset.kind in DAILY_KINDS:
             outcome = outcome._replace(kind="absent")
+        elif not (error or self._store) and request.kind in DAILY_KINDS:
+            self.held.add(request)
         self.outcomes.append(outcome._replace(parsed=parsed and Parsed(parsed.load)))  # no bars
         return outcome
 

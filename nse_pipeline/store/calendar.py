@@ -21,7 +21,7 @@ from nse_pipeline.domain.days import DAY, Span
 from nse_pipeline.domain.identity import Directory
 from nse_pipeline.domain.records import Parsed
 from nse_pipeline.domain.requests import PRICES
-from nse_pipeline.store import bulk, rows
+from nse_pipeline.store import bulk, ledger, rows
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables.bars import bars
 from nse_pipeline.store.tables.calendar import day_files, sessions, windows
@@ -56,7 +56,7 @@ def _refusals(connection: Connection, known: int | None) -> list[Refusal]:
     query = sa.select(
         captures.c.kind, captures.c.start, captures.c.retrieved_at, loads.c.failure_reason
     ).join_from(loads, captures, loads.c.capture_id == captures.c.id)
-    query = query.where(loads.c.failure_reason.is_not(None), loads.c.failure_reason != "WITHDRAWN")
+    query = query.where(loads.c.failure_reason.is_not(None), ledger.STANDING)
     query = query.where(captures.c.start == captures.c.end)
     query = query if known is None else query.where(loads.c.id <= known)
     return list(map(Refusal._make, connection.execute(query.order_by(loads.c.id))))
@@ -83,8 +83,9 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
         files = (
             DayFile(load.dataset, day, count if load.bars_of == "market" else 0)
             for day, count in parsed.sessions.items()
+            if day not in parsed.partial
         )
-        rows.insert(connection, day_files, () if parsed.partial else files, load.id)
+        rows.insert(connection, day_files, files, load.id)
     if market:
         _learn_sessions(connection, market)
 
