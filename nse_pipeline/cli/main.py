@@ -9,13 +9,22 @@ from itertools import pairwise
 
 import click
 
-from nse_pipeline.cli import analysing, auditing, checking, fetching, importing, serving, showing
+from nse_pipeline.cli import (
+    analysing,
+    auditing,
+    checking,
+    fetching,
+    importing,
+    serving,
+    showing,
+    status,
+)
 from nse_pipeline.cli.demo import demo
 from nse_pipeline.cli.options import FAILED, WRONG_USAGE
 from nse_pipeline.cli.output import print_json, say
 from nse_pipeline.errors import NsePipelineError, NsePipelineWarning, UsageError
 
-_GROUPS = (serving, fetching, importing, showing, analysing, checking, auditing)
+_GROUPS = (serving, fetching, importing, showing, analysing, checking, auditing, status)
 
 
 @click.group(

@@ -3,18 +3,12 @@
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from nse_pipeline.archive.archive import open_archive
-from nse_pipeline.domain.days import (
-    DateLike,
-    Span,
-    as_day,
-    days_in,
-    spans_of,
-)
-from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.datasets.schedules import DELIVERY_KINDS
+from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
+from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, spans_of
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import actions, bars, ledger, reminders
-from nse_pipeline.store.database import open_database
 from nse_pipeline.store.snapshot import Snapshot
 
 
@@ -32,24 +26,36 @@ class Status:
     last_bar: date | None
     market_sessions: int
     missing_sessions: list[Span]
+    partial_sessions: list[date]
     actions_cover: dict[str, list[Span]]
     last_load: datetime | None
-    last_block: str | None  # until NSE answers again
+    last_block: str | None  # the pauses in force, and how to end them
+    rebuild_advice: str | None  # if the database is behind its archive
     required_day_is_in: bool | None
 
 
 def status(require: DateLike | None = None, *, settings: Settings | None = None) -> Status:
-    settings = settings or Settings()
-    database, archive = open_database(settings), open_archive(settings)
-    with open_snapshot(settings) as snapshot:
-        connection, calendar = snapshot.connection, snapshot.coverage.calendar
+    """What is stored, what is lacking, and where it is kept.
+
+    Args:
+        require: A day to test: is it in, with delivery?
+        settings: By default from the environment.
+    """
+    storage = Storage(settings)
+    database, archive = storage.database, storage.archive
+    with database.read() as connection:
+        snapshot = Snapshot(connection, None, None)
+        calendar = snapshot.coverage.calendar
+        unlinked = (
+            day for span in (*calendar.gaps(), *calendar.missing()) for day in days_in(*span)
+        )
         extents = bars.extents(connection).values()
         covered: dict[str, set[date]] = {}
         for span in actions.coverage(connection):
             days = days_in(*span.complete)
             covered.setdefault(span.symbol or span.segment, set()).update(days)
         return Status(
-            home=str(settings.home),
+            home=str(storage.settings.home),
             database=database.location,
             database_bytes=database.size(),
             archive=archive.location,
@@ -60,10 +66,12 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
             first_bar=min((first for first, _ in extents), default=None),
             last_bar=max((last for _, last in extents), default=None),
             market_sessions=len(calendar.days),
-            missing_sessions=calendar.gaps(),
+            missing_sessions=spans_of(unlinked),
+            partial_sessions=[s.day for s in calendar.sessions.values() if not s.whole],
             actions_cover={scope: spans_of(days) for scope, days in sorted(covered.items())},
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
             last_block=" ".join(pause.message for pause in reminders.pauses(database)) or None,
+            rebuild_advice=storage.rebuild_advice(),
             required_day_is_in=_has_day(snapshot, as_day(require)) if require else None,
         )
 
@@ -72,8 +80,8 @@ def _has_day(snapshot: Snapshot, day: date) -> bool:
     """With delivery: for the whole market, or for some instrument if no market file is near."""
     calendar = snapshot.coverage.calendar
     if day in calendar.sessions:
-        return calendar.has("delivery", day)
-    if any(abs((day - session).days) <= 31 for session in calendar.days):
+        return day in calendar.days and any(calendar.has(kind, day) for kind in DELIVERY_KINDS)
+    if any(abs((day - session).days) <= LONGEST_LOST_DAYS for session in calendar.days):
         return False
     delivered = (
         history.within(day, day) & (history["delivery_quantity"] >= 0)
