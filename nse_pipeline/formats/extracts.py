@@ -17,20 +17,22 @@ _MANY_SERIES = 2005  # since then each day has at least 10 rows that are not EQ
 
 def partial_days(table: Table, symbols: pa.Array, days: Ints, imported: bool) -> set[date]:
     order = np.argsort(days, kind="stable")
-    numbers, starts = np.unique(days[order], return_index=True)
+    numbers, firsts = np.unique(days[order], return_index=True)
     # NSE neither joins days, nor numbers the rows, nor adds columns.
     reworked = imported and bool(
         (numbers > 0).sum() > 1 or not table.header[0] or table.layout.foreign(table.header)
     )
     partial = set()
-    for number, rows in zip(numbers, np.split(order, starts[1:]), strict=True):
+    for number, rows in zip(numbers, np.split(order, firsts[1:]), strict=True):
         if number < 0:
             continue
         day, names = from_number(number), symbols.take(rows)
-        if _has_few_names(names):
-            whole = not reworked
+        letters = set(pc.unique(pc.utf8_slice_codeunits(names, 0, 1)).to_pylist())
+        starts, ends = "A" in letters, max(letters) >= ("Z" if day.year >= _GROWN else "V")
+        if len(letters) < _FEW_NAMES and (_has_few_names(names) or not (starts or ends)):
+            whole = not reworked  # the names are too few or too alike to judge by
         else:
-            whole = _spans_the_alphabet(names, day)
+            whole = starts and ends
             whole &= not (imported and _is_filtered(table.cells["series"].take(rows), day))
         if not whole:
             partial.add(day)
@@ -39,14 +41,7 @@ def partial_days(table: Table, symbols: pa.Array, days: Ints, imported: bool) ->
 
 def _has_few_names(symbols: pa.Array) -> bool:
     """Symbols that differ only in their digits, as bonds' do, count as one."""
-    if len(pc.unique(pc.binary_slice(symbols.cast(pa.binary()), 0, 2))) > 200:
-        return False  # a quick answer for a whole market
     return len(pc.unique(pc.replace_substring_regex(symbols, r"\d", ""))) < _FEW_NAMES
-
-
-def _spans_the_alphabet(symbols: pa.Array, day: date) -> bool:
-    letters = set(pc.unique(pc.utf8_slice_codeunits(symbols, 0, 1)).to_pylist())
-    return "A" in letters and max(letters) >= ("Z" if day.year >= _GROWN else "V")
 
 
 def _is_filtered(series: pa.Array, day: date) -> bool:

@@ -137,7 +137,7 @@ def test_part_of_a_day_keeps_its_bars_and_says_so(part):
 def test_a_whole_day_is_whole_however_it_was_saved():
     data = writers.full_csv(MARKET)
     shuffled = frame(data).sample(frac=1, random_state=0).assign(gain=1).to_csv().encode()
-    for whole in (data, shuffled, writers.full_csv(MARKET[5:0:-1])):
+    for whole in (data, shuffled, *map(writers.full_csv, (MARKET[5:0:-1], MARKET[240:290]))):
         assert read(whole).partial == set()
 
 
