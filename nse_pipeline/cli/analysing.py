@@ -45,20 +45,28 @@ def print_explanation(found: "Explanation") -> None:
     for source in found.sources:
         say()
         say(f"{source.role.capitalize()}: line {source.line} of {source.file}")
-        other = {n: v for n, v in source.values.items() if found.bar and v != found.bar[n]}
+        other = {n: v for n, v in source.values.items() if found.bar and v != found.bar.get(n)}
         fields = {
             "text": source.text or "(not in this home's archive)",
             "differs": ", ".join(f"{n} {value}" for n, value in other.items() if value is not None),
+            "capture": source.capture_id,
             "url": source.url,
             "sha256": source.sha256,
             "received": f"{source.retrieved_at.astimezone(INDIA):%Y-%m-%d %H:%M:%S} IST",
         }
         print_fields(fields, indent=2)
+    if capital := found.capital:
+        say()
+        say(f"Shares in issue: line {capital.line} of {capital.file}")
+        print_fields(capital.values, indent=2)
     if found.total_factor:
         say()
         say(f"Factors: splits {_factor(found.splits_factor)}, total {_factor(found.total_factor)}")
     if found.factors:
         _print_actions(found.factors)
+    for join in found.joins:
+        say()
+        say(f"Joined on {join.date}, from {join.old} to {join.new}: {join.evidence}")
 
 
 COMMANDS = (export, explain)

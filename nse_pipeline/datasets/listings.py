@@ -63,6 +63,7 @@ ETF_LISTINGS = Dataset(
     path=lambda _: "/content/equities/eq_etfseclist.csv",
     due=Nightly(("etf",)),
     layouts=[FUNDS],
+    may_be_empty_for=["etf"],
     read=_read,
     write=identity.learn,
 )

@@ -81,7 +81,8 @@ class _Lineage:
         self._sightings = sightings = [sighting for sighting in sightings if not sighting.assumed]
         mute = {"", *(s.isin for s in sightings if s.shared), *_parted_isins(sightings, decisions)}
         self._identified = [sighting for sighting in sightings if sighting.isin not in mute]
-        self._issuers = issuer_periods(self._identified, renames, listings)
+        unidentified = [sighting for sighting in sightings if sighting.isin in mute]
+        self._issuers = issuer_periods(self._identified, unidentified, renames, listings)
         cuts = find_cuts(self._identified, renames, self._issuers)
         for old, new, _, day in decisions:
             if old == new:

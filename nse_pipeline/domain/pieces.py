@@ -10,10 +10,14 @@ from nse_pipeline.domain.days import DAY, EARLIEST, LATEST, Span
 from nse_pipeline.domain.identity import Listing, Rename, Sighting, SymbolSpan
 
 Periods = dict[str, dict[str, Span]]
+_PAUSE = 7 * DAY  # a symbol does not pass to another company in less
 
 
 def issuer_periods(
-    sightings: Sequence[Sighting], renames: Sequence[Rename], listings: Sequence[Listing]
+    sightings: Sequence[Sighting],
+    unidentified: Sequence[Sighting],
+    renames: Sequence[Rename],
+    listings: Sequence[Listing],
 ) -> Periods:
     """For each symbol that several companies have had, the days on which each is known to have."""
     issuers = [(s.symbol, s.isin[:7], s.first, s.last) for s in sightings]
@@ -24,7 +28,19 @@ def issuer_periods(
         for row in listings
         if row.listed_on and row.listed_on >= taken.get(row.symbol, EARLIEST)
     ]
-    return _periods([row for row in issuers if row[1].startswith("INE")])
+    periods = _periods([row for row in issuers if row[1].startswith("INE")])
+
+    # An old list shows no day of change. Where bars with no ISIN run on into another company's, any
+    # of them can be that company's, so the list's row counts for nothing.
+    traded = {(s.symbol, s.isin[:7]) for s in sightings if s.symbol in periods}
+    listed = {(row.symbol, row.listed_on) for row in listings if row.symbol in periods}
+    for symbol, _, _, first, last, *_ in (s for s in unidentified if s.symbol in periods):
+        held = periods[symbol]
+        for start, _ in list(held.values()):
+            if first < start <= last + _PAUSE and (symbol, start) not in listed:
+                for issuer in [i for i in held if held[i][0] < start and (symbol, i) not in traded]:
+                    del held[issuer]
+    return periods
 
 
 def find_cuts(
@@ -50,7 +66,7 @@ def find_cuts(
     # A split keeps the company's part of the ISIN. A new one, after a pause, is a new company.
     for symbol, held in issuers.items():
         for (_, last), (first, _) in pairwise(sorted(held.values())):
-            if (first - last).days > 7 and not any(last < cut <= first for cut in cuts[symbol]):
+            if first - last > _PAUSE and not any(last < cut <= first for cut in cuts[symbol]):
                 cuts[symbol].add(first)
     return cuts
 

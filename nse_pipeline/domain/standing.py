@@ -38,7 +38,7 @@ class Standing:
     def status(self, instrument: Instrument) -> Status:
         """At the end of what is stored."""
         last = instrument.traded[1] if instrument.traded else instrument.listed_on or LATEST
-        quiet, listed = self.is_quiet(last, LATEST), instrument in self._listed
+        quiet, listed = has_stopped(self._sessions, last, LATEST), instrument in self._listed
         if instrument.successor or instrument.spans[-1].until != LATEST:
             return "delisted"
         dated = None if listed else self._dated.get(instrument.kind)
@@ -50,7 +50,7 @@ class Standing:
         in_view = self._sessions and self._sessions[0] <= last <= self._sessions[-1]
         return "active" if listed or in_view else "unknown"
 
-    def is_quiet(self, last_bar: date, day: date) -> bool:
-        """Whether so many sessions passed with no bar, up to that day, that it has stopped."""
-        passed = bisect_right(self._sessions, day) - bisect_right(self._sessions, last_bar)
-        return passed >= QUIET_SESSIONS
+
+def has_stopped(sessions: Sequence[date], last_bar: date, day: date) -> bool:
+    """Whether too many sessions passed with no bar, up to that day, for thin trading."""
+    return bisect_right(sessions, day) - bisect_right(sessions, last_bar) >= QUIET_SESSIONS

@@ -14,27 +14,26 @@ import pyarrow as pa
 from nse_pipeline.adjusting import steps
 from nse_pipeline.archive.archive import Archive, open_archive
 from nse_pipeline.datasets.contents import source_line
-from nse_pipeline.domain.bars import MONEY, NULL, VALUES, flag_names, rupees
+from nse_pipeline.domain.bars import MONEY, VALUES, Flag, flag_names, rupees
 from nse_pipeline.domain.days import (
     DAY,
-    FIRST_SESSION,
     LATEST,
     DateLike,
     as_day,
     day_number,
-    describe_span,
-    is_weekday,
     today,
 )
-from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.identity import Join
+from nse_pipeline.domain.indices import Index
 from nse_pipeline.domain.merge import differs, merge
 from nse_pipeline.domain.records import Load, Rejection
 from nse_pipeline.errors import ActionsNotLoadedError, StorageError
+from nse_pipeline.reading.absence import AHEAD, COLUMNS, Absence
 from nse_pipeline.reading.actions import ActionRow, rows_of
+from nse_pipeline.reading.index_evidence import level_lines
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import bars, ledger
-from nse_pipeline.store.histories import Histories
+from nse_pipeline.store import bars, indices, ledger, market_caps, profiles, rereads
 from nse_pipeline.store.snapshot import Snapshot
 
 Values = dict[str, Decimal | int | str | None]
@@ -42,7 +41,8 @@ Values = dict[str, Decimal | int | str | None]
 
 @dataclass(frozen=True)
 class Source:
-    role: str  # used, agrees, earlier (since corrected), disagrees or rejected
+    # used, fills (delivery alone), agrees, earlier (since corrected), disagrees or rejected
+    role: str
     capture_id: str  # what `withdraw` takes
     layout: str
     file: str
@@ -59,43 +59,70 @@ class Source:
 class Explanation:
     symbol: str
     date: date
-    status: str = "stored"  # or market_closed, not_listed, not_traded, rejected, never_loaded
+    # Or why there is no bar: market_closed, not_listed, not_traded, suspended, delisted, inactive,
+    # rejected, not_known (the day's file is partial) or never_loaded.
+    status: str = "stored"
     message: str = ""
     bar: Values | None = None
     sources: list[Source] = field(default_factory=list)
     factors: list[ActionRow] = field(default_factory=list)  # the later actions and breaks
     splits_factor: Fraction | None = None
     total_factor: Fraction | None = None
+    capital: Source | None = None  # with the values shares, face_value and market_cap
+    joins: list[Join] = field(default_factory=list)  # where its history crosses to a new symbol
 
 
 def explain(instrument: str, day: DateLike, *, settings: Settings | None = None) -> Explanation:
+    """Where a bar came from and how it is adjusted, or why there is none.
+
+    Args:
+        instrument: A symbol, a former symbol, an ISIN, an id or an index.
+        day: Any day.
+        settings: In place of those from the environment.
+    """
     settings, day = settings or Settings(), as_day(day)
     archive = open_archive(settings)
     with open_snapshot(settings, instrument) as snapshot:
-        # A share whose every row was rejected is no instrument, and still has an answer.
         [name] = snapshot.names or []
         known = snapshot.directory.get(name)
+        if not known and (index := indices.find(snapshot.connection, name)):
+            return _explain_level(snapshot, archive, index, day)
+        # A share whose every row was rejected is no instrument, and still has an answer.
         held = {s.symbol for s in known.spans if s.start <= day < s.until} if known else {name}
         rejected = _rejected(snapshot, held, day)
         observed = bars.observations(snapshot.connection, held, day, day)
         result = Explanation(known.symbol if known else name, day)
-        if rejected and not len(observed):
-            _, row = rejected[-1]
+        if len(observed):
+            misread = rereads.earlier_readings(snapshot.connection, held, day, day)
+            _describe_bar(result, snapshot, archive, observed, misread)
+            _add_factors(result, snapshot)
+            result.capital = _capital(snapshot, archive, held, day)
+        elif priced := [row for load, row in rejected if load.bars_of != "delivery"]:
+            row = priced[-1]
             result.status = "rejected"
             result.message = f"Its row was rejected as {row.reason}: {row.detail}."
         else:
-            [found], [history] = (
-                snapshot.instruments,
-                snapshot.histories(day, LATEST, steps.COLUMNS),
-            )
-            if len(observed):
-                _describe_bar(
-                    result, archive, observed, bars.loads_behind(snapshot.connection, observed)
-                )
-                _add_factors(result, snapshot, history)
-            else:
-                result.status, result.message = _why_none(snapshot, found, history, day)
+            result.status, result.message = _why_none(snapshot, day)
+        result.joins = known.joins if known else []
     result.sources += [_source(archive, "rejected", load, row.line, {}) for load, row in rejected]
+    return result
+
+
+def _explain_level(snapshot: Snapshot, archive: Archive, index: Index, day: date) -> Explanation:
+    level, lines = level_lines(snapshot, index, day)
+    result = Explanation(index.symbol, day, bar=level or None)
+    result.sources = [_source(archive, *line) for line in lines]
+    evidence = snapshot.coverage.calendar.day(day)
+    if lines:
+        result.message = f"From {lines[0].load.capture.source}."
+    elif evidence.state == "closed":
+        result.status, result.message = "market_closed", evidence.reason
+    else:
+        result.status = "never_loaded"
+        result.message = (
+            f"No level of {index.symbol} is stored for this day. {_sync(day, day)} Before October "
+            "2012, import the index provider's download."
+        )
     return result
 
 
@@ -109,23 +136,44 @@ def _rejected(
 
 
 def _describe_bar(
-    result: Explanation, archive: Archive, observed: pa.Table, loads: dict[int, Load]
+    result: Explanation, snapshot: Snapshot, archive: Archive, observed: pa.Table, misread: pa.Table
 ) -> None:
+    """`misread` has what an earlier release made of the same lines."""
+    loads = bars.loads_behind(snapshot.connection, pa.concat_tables([observed, misread]))
     bar = merge(observed, loads).to_pylist()[0]
-    result.bar = {**_values(bar), "traded_as": bar["symbol"], "flags": flag_names(bar["flags"])}
+    flags = bar["flags"] | (Flag.REVISED if len(misread) else 0)
+    result.bar = {**_values(bar), "traded_as": bar["symbol"], "flags": flag_names(flags)}
     result.message = f"From {loads[bar['load_id']].capture.source}."
     rows = observed.to_pylist()
     for row in sorted(rows, key=lambda row: (row["load_id"] != bar["load_id"], -row["load_id"])):
         load = loads[row["load_id"]]
         role = "used" if load.id == bar["load_id"] else "agrees"
+        if row["close"] is None:
+            role = "fills"
         if differs(row, bar):
             newer = (
                 (other.layout, other.rank) == (load.layout, load.rank)
-                and other.capture.retrieved_at > load.capture.retrieved_at
+                and other.recency > load.recency
                 for other in loads.values()
             )
             role = "earlier" if any(newer) else "disagrees"
         result.sources.append(_source(archive, role, load, row["line"], _values(row)))
+    for row in misread.to_pylist():
+        load = loads[row["load_id"]]
+        result.sources.append(_source(archive, "earlier", load, row["line"], _values(row)))
+
+
+def _capital(
+    snapshot: Snapshot, archive: Archive, symbols: Collection[str], day: date
+) -> Source | None:
+    rows = market_caps.caps(snapshot.connection, symbols, day, day)
+    if not len(rows):
+        return None
+    row = rows.to_pylist()[0]
+    values: Values = {"shares": row["shares"]}
+    values |= {name: row[name] and rupees(row[name]) for name in ("face_value", "market_cap")}
+    load = bars.loads_behind(snapshot.connection, rows)[row["load_id"]]
+    return _source(archive, "used", load, row["line"], values)
 
 
 def _values(row: dict[str, Any]) -> Values:
@@ -152,7 +200,8 @@ def _source(archive: Archive, role: str, load: Load, line: int, values: Values) 
     )
 
 
-def _add_factors(result: Explanation, snapshot: Snapshot, history: Histories) -> None:
+def _add_factors(result: Explanation, snapshot: Snapshot) -> None:
+    [history] = snapshot.histories(result.date, LATEST, steps.COLUMNS)
     found, after = steps.Steps(snapshot, history), history.days > day_number(result.date)
     rows = rows_of(snapshot)
     result.factors = [r for r in rows if r.ex_date > result.date and r.status != "outside_bars"]
@@ -167,37 +216,23 @@ def _add_factors(result: Explanation, snapshot: Snapshot, history: Histories) ->
         result.total_factor = Fraction(prod(step.total for step in later))
 
 
-def _why_none(
-    snapshot: Snapshot, found: Instrument, history: Histories, day: date
-) -> tuple[str, str]:
-    coverage, number = snapshot.coverage, day_number(day)
-    calendar, state = coverage.calendar, coverage.calendar.state(day)
+def _why_none(snapshot: Snapshot, day: date) -> tuple[str, str]:
+    [found], [history] = snapshot.instruments, snapshot.histories(day, day + AHEAD, COLUMNS)
+    absence = Absence.around(snapshot, history, 0, day)
+    state, reason = absence.evidence(day)
     if state == "closed":
-        return "market_closed", "The market was closed: the sessions on both sides link up."
-    if day < FIRST_SESSION:
-        return "market_closed", f"NSE's first session was on {FIRST_SESSION}."
+        return "market_closed", reason
+    status = profiles.statuses(snapshot.connection, [found.symbol]).get(found.symbol)
+    if cause := absence.cause(day, status):
+        return cause
     if day > today():
-        return "never_loaded", "This day is still to come."
-    traded_before = bool(len(history.days)) and history.days[0] < number
-    # The list gives the day of a move to the main board, or of a relisting, as a listing too.
-    listed_on = found.listed_on
-    if listed_on and found.traded and found.traded[0] < listed_on:
-        listed_on = None
-    if listed_on and day < listed_on:
-        return "not_listed", f"It was not listed until {listed_on}."
-    if state == "session" and not calendar.is_short(day, calendar.sessions[day].rows):
-        if not traded_before and not listed_on:
-            return "not_listed", "It is not in that day's market file, and has no earlier bar."
-        since = "" if history.days.max(initial=0) > number else " It has no later bar either."
-        return "not_traded", f"The market was open, and it had no trade in an equity series.{since}"
+        return "never_loaded", reason
+    gaps = snapshot.coverage.calendar.missing()
+    advice = _sync(*next((gap for gap in gaps if gap[0] <= day <= gap[1]), (day, day)))
+    if state == "partial":
+        return "not_known", f"It is not known whether it traded. {reason} {advice}"
+    return "never_loaded", f"This day was never loaded. {reason} {advice}"
 
-    broken = traded_before and len(history.days) > 1
-    broken = broken and history["prev_close"][1] not in (NULL, history["close"][0])
-    if day < today() and coverage.received(found)[number] and not broken:
-        if not is_weekday(day):
-            return "market_closed", "It is a weekend day, and NSE's history has no row for it."
-        return "not_traded", "NSE's history has no row: it did not trade, or the market was closed."
-    gap = next((gap for gap in calendar.gaps() if gap[0] <= day <= gap[1]), (day, day))
-    cause = f" A session is missing in {describe_span(*gap)}." if state == "missing" else ""
-    command = f"nse-pipeline sync --start {gap[0]} --end {gap[1]}"
-    return "never_loaded", f"This day was never loaded.{cause} Run `{command}`."
+
+def _sync(start: date, end: date) -> str:
+    return f"Run `nse-pipeline sync --start {start} --end {end}`."

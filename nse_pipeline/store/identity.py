@@ -22,7 +22,7 @@ from nse_pipeline.domain.identity import (
 from nse_pipeline.domain.joins import LONGEST_SUGGESTED_DAYS
 from nse_pipeline.domain.lineage import build_directory
 from nse_pipeline.domain.records import IMPORTED, Parsed
-from nse_pipeline.store import bulk, profiles, rows, sightings
+from nse_pipeline.store import bulk, profiles, rereads, rows, sightings
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables import identity as tables
 from nse_pipeline.store.tables.ledger import captures, loads
@@ -68,6 +68,9 @@ def directory(
         return rows.select(connection, table, shape, *where(table.c[column]), known=known)
 
     seen = sightings.select(connection, *where(tables.sightings.c.symbol), known=known)
+    if known is not None:  # shares that an upgrade has dropped since
+        former = rereads.former_sightings(connection, known)
+        seen += [sighting for sighting in former if names is None or sighting.symbol in names]
     renames = select(tables.renames, Rename, "old")
     return build_directory(
         seen,
@@ -129,7 +132,6 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
                 capture.instrument_id, capture.id_issuer or "", capture.subject, capture.day
             )
             _add(connection, tables.global_ids, [used], load.id, key=3)
-    refresh(connection)
 
 
 def refresh(connection: Connection) -> Directory:

@@ -27,9 +27,7 @@ class Profile(NamedTuple):
     listed: bool
 
 
-def standing(connection: Connection, directory: Directory, known: int | None = None) -> Standing:
-    """`directory` must be the whole one."""
-
+def _standing(connection: Connection, directory: Directory, known: int | None = None) -> Standing:
     def by_then(table: sa.Table) -> list[Any]:
         return [] if known is None else [table.c.load_id <= known]
 
@@ -49,7 +47,7 @@ def describe(
     connection: Connection, directory: Directory, known: int | None = None
 ) -> list[Profile]:
     """Of each instrument in the whole directory that has traded or is on a list."""
-    found = standing(connection, directory, known)
+    found = _standing(connection, directory, known)
     listed = members.industries(connection, known)
     industries = {directory.holder(symbol, day): industry for symbol, day, industry in listed}
     return [
@@ -67,6 +65,13 @@ def describe(
         for one in directory.instruments
         if one.traded or one.listed
     ]
+
+
+def statuses(connection: Connection, symbols: Iterable[str]) -> dict[str, Status]:
+    table = tables.profiles
+    named = bulk.among(connection, table.c.symbol, symbols)
+    found = connection.execute(sa.select(table.c.symbol, table.c.status).where(named))
+    return {row.symbol: row.status for row in found}
 
 
 def store(connection: Connection, directory: Directory) -> None:

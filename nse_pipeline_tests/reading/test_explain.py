@@ -53,7 +53,7 @@ def test_says_why_a_day_has_no_bar(database):
         [(name, name, isin_for(name), DAYS[5]) for name in ("IPO", "THIN", "IDLE")],
     )
     expected = {
-        ("THIN", DAYS[1]): ("not_traded", "no trade"),
+        ("THIN", DAYS[1]): ("not_traded", "market was open"),
         ("THIN", DAYS[2]): ("market_closed", "link up"),
         ("THIN", date(2025, 1, 11)): ("market_closed", "link up"),
         ("THIN", date(1980, 1, 1)): ("market_closed", "first session"),
@@ -83,3 +83,30 @@ def test_one_shares_history_tells_a_quiet_day_from_a_lost_one(standin):
     days = (DAYS[1], DAYS[3], date(2025, 1, 11))
     statuses = [nse.explain("AAA", day).status for day in days]
     assert statuses == ["not_traded", "never_loaded", "market_closed"]
+
+
+def test_a_partial_file_does_not_show_that_a_share_did_not_trade():
+    market = [row for n in range(30) for row in share(f"S{n:02}", 100, 101, 102)]
+    load_bars(market, days=DAYS[:2])
+    extract = [row for row in market if row.day == DAYS[2]][:3]
+    nse.import_files(writers.write_days(Path("extract"), extract))
+    assert nse.explain("S00", DAYS[2]).status == "stored"
+    found = nse.explain("S29", DAYS[2])
+    assert found.status == "not_known"
+    assert "not known" in found.message and f"sync --start {DAYS[2]}" in found.message
+
+
+def test_a_reit_and_an_invit_have_bars():
+    load_bars(share("GRID", "140.49", series="IV"), share("PARKS", 300, series="RR"))
+    assert str(nse.explain("GRID", DAYS[0]).bar["close"]) == "140.49"
+    kinds = nse.read_instruments().set_index("symbol").kind
+    assert (kinds.GRID, kinds.PARKS) == ("InvIT", "REIT")
+
+
+def test_an_index_has_a_source_too():
+    load_bars(share("AAA", 100, 100))
+    header = "Index Name,Date,Open,High,Low,Close"
+    load_csv(header, [("Nifty 50", f"{DAYS[0]:%d %b %Y}", 10, 12, 9, 11)])
+    found = nse.explain("nifty50", DAYS[0])
+    assert (found.bar["close"], found.sources[0].line) == (11, 2)
+    assert nse.explain("nifty50", DAYS[1]).status == "never_loaded"
