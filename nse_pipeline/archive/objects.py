@@ -67,7 +67,8 @@ class Bucket:
             ) from None
         self.location = url
         self._errors = (BaseError, OSError, ValueError)
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        names = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+        endpoint = next(filter(None, map(os.environ.get, names)), "")
         with _reaching(url, *self._errors):
             self._store = S3Store.from_url(
                 url, client_options={"allow_http": endpoint.startswith("http://")}

@@ -22,16 +22,6 @@ NO_SUCH_FILE = ("HTTP_404", "WRONG_DAY")
 # The refusals that can come after a capture was stored: by the user, and by the other files.
 WITHDRAWN, CONTRADICTED = "WITHDRAWN", "CONTRADICTS_STORED_BARS"
 UPGRADE = "upgrade"  # the kind of the record of what an earlier release read differently
-# The counts of a load that each job's result repeats.
-COUNTS = (
-    "rows_parsed",
-    "rows_accepted",
-    "rows_set_aside",
-    "rows_rejected",
-    "inserted",
-    "revised",
-    "unchanged",
-)
 
 
 @dataclass(frozen=True)

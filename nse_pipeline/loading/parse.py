@@ -9,7 +9,7 @@ from nse_pipeline.datasets.contents import new_load, read_contents, refused
 from nse_pipeline.datasets.history import symbol_in_name
 from nse_pipeline.domain.days import EARLIEST, LATEST
 from nse_pipeline.domain.identity import Directory, SymbolSpan
-from nse_pipeline.domain.records import CONTRADICTED, Capture, Load, Parsed
+from nse_pipeline.domain.records import CONTRADICTED, Capture, Parsed
 from nse_pipeline.errors import ContentError
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.store import bars, identity
@@ -21,6 +21,14 @@ def parse(storage: Storage, capture: Capture, connection: Connection | None = No
 
     One share's rows are judged by what is stored, as `connection` sees it if one is given.
     """
+    parsed = parse_unjudged(storage, capture, connection)
+    if parsed.load.bars_of == "unnamed" and len(parsed.bars):
+        with nullcontext(connection) if connection else storage.database.read() as stored:
+            return judged(stored, parsed)
+    return parsed
+
+
+def parse_unjudged(storage: Storage, capture: Capture, connection: Connection | None) -> Parsed:
 
     def symbols() -> list[SymbolSpan]:
         if not (symbol := symbol_of(capture)):
@@ -30,11 +38,7 @@ def parse(storage: Storage, capture: Capture, connection: Connection | None = No
         with nullcontext(connection) if connection else storage.database.read() as stored:
             return dated_symbols(capture, identity.directory(stored, about=[symbol]))
 
-    parsed = read_contents(capture, storage.archive.body(capture), symbols)
-    if parsed.load.bars_of == "unnamed" and len(parsed.bars):
-        with nullcontext(connection) if connection else storage.database.read() as stored:
-            return contradiction(stored, parsed) or parsed
-    return parsed
+    return read_contents(capture, storage.archive.body(capture), symbols)
 
 
 def symbol_of(capture: Capture) -> str | None:
@@ -55,39 +59,32 @@ def dated_symbols(capture: Capture, directory: Directory) -> list[SymbolSpan]:
     return instrument.spans
 
 
-def contradiction(connection: Connection, parsed: Parsed, stored: bool = False) -> Parsed | None:
-    """The refusal of a file with no symbol column, if the stored closes prove it another share's.
+def judged(connection: Connection, parsed: Parsed, earlier: list[Parsed] | None = None) -> Parsed:
+    """A file with no symbol column, or its refusal if other closes prove it another share's.
 
-    Files that name their share are the proof. Others of its own kind can only keep out a file
-    that is not `stored` yet.
+    Files that name their share are the proof, and so are `earlier` ones of its own kind: by
+    default, those that are stored.
     """
     load, key = parsed.load, ["symbol", "date"]
     assert load.first_date and load.last_date
     symbols, columns = {span.symbol for span in load.symbols}, [*key, "close", "load_id"]
-    known = bars.bars(connection, symbols, load.first_date, load.last_date, columns)
-    both = known.join(
-        parsed.bars.select([*key, "close"]), key, join_type="inner", right_suffix="_offered"
-    )
-    behind = bars.loads_behind(connection, both).values()
+    stored = bars.bars(connection, symbols, load.first_date, load.last_date, columns)
+    behind = bars.loads_behind(connection, stored).values()
     named = pa.array([other.id for other in behind if other.bars_of != "unnamed"], pa.int64())
     by_named = pc.field("load_id").isin(named)
-    for witnesses in [by_named] if stored else [by_named, ~by_named]:
-        days = both.filter(witnesses)
-        differing = days.filter(pc.field("close") != pc.field("close_offered"))
-        if len(differing) > len(days) / 10:
-            return refused(
-                _blank(load),
-                ContentError(
-                    CONTRADICTED,
-                    f"Its closes differ from those stored for {load.symbols[-1].symbol} on "
-                    f"{len(differing)} of {len(days)} days, so it is another share's file, or "
-                    "adjusted. Pass the right --symbol.",
-                ),
+    rivals = [stored.filter(~by_named)] if earlier is None else [p.bars for p in earlier]
+    own = parsed.bars.select([*key, "close"])
+    for witness in (stored.filter(by_named), *rivals):
+        both = own.join(witness.select(own.column_names), key, join_type="inner", right_suffix="2")
+        differing = both.filter(pc.field("close") != pc.field("close2"))
+        if len(differing) > len(both) / 10:
+            message = (
+                f"Its closes differ from those stored for {load.symbols[-1].symbol} on "
+                f"{len(differing)} of {len(both)} days, so it is another share's file, or "
+                "adjusted. Pass the right --symbol."
             )
-    return None
-
-
-def _blank(load: Load) -> Load:
-    blank = new_load(load.capture, load.layout)
-    blank.symbols, blank.first_date, blank.last_date = load.symbols, load.first_date, load.last_date
-    return blank
+            refusal = new_load(load.capture, load.layout)
+            refusal.symbols = load.symbols
+            refusal.first_date, refusal.last_date = load.first_date, load.last_date
+            return refused(refusal, ContentError(CONTRADICTED, message))
+    return parsed

@@ -4,14 +4,12 @@ One share's file is read by that share's dated symbols, and one with no symbol c
 while the other files agree with it. Both can change with any later load.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-from nse_pipeline.datasets.contents import read_contents
 from nse_pipeline.domain.days import DAY
 from nse_pipeline.domain.identity import SymbolSpan
 from nse_pipeline.domain.records import CONTRADICTED, Load, Parsed
-from nse_pipeline.loading.parse import contradiction, dated_symbols, parse, symbol_of
+from nse_pipeline.loading.parse import dated_symbols, judged, parse_unjudged, symbol_of
 from nse_pipeline.loading.playback import replay
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
@@ -26,66 +24,70 @@ def after_loads(storage: Storage, connection: Connection) -> list[Parsed]:
         return []
     news = ledger.loads_after(connection, int(ledger.note(connection, ledger.REVIEWED) or 0))
     ledger.set_note(connection, ledger.REVIEWED, str(ledger.last_load_id(connection)))
-    # A rename is news, so a file's earlier reading stays for `as_of`.
-    renamed = _with_other_symbols(connection, unnamed) if news else []
+    if not news:
+        return []
+    renamed = _with_other_symbols(connection, unnamed)
     touched = [load for load in unnamed if any(_bears_on(new, load) for new in news)]
-    return _judge(storage, connection, [], touched, renamed, quiet)
+    shares = {symbol_of(load.capture) for load in (*touched, *renamed)}
+    doubted = [load for load in unnamed if symbol_of(load.capture) in shares]
+    # A rename is news, so what a file was read as before it stays for `as_of`.
+    batch = list(_verdicts(storage, connection, doubted, renamed, keep_earlier=True))
+    _drop_replaced(storage, connection, [], batch, quiet)
+    return batch
 
 
 def take_back(
     storage: Storage, connection: Connection, withdrawals: Sequence[Load], progress: Progress
 ) -> list[Parsed]:
     """Replays the ledger without some captures. Gives their loads, and those that follow."""
-    fetched = [load for load in ledger.latest_loads(connection, "share") if load.symbols]
-    before = _symbols_today(connection, fetched)
+    leaving = {load.capture.id for load in withdrawals}
+    shares = ledger.latest_loads(connection, "share")
+    fetched = [load for load in shares if load.symbols and load.capture.id not in leaving]
+    for load, symbols in zip(fetched, _symbols_today(connection, fetched), strict=True):
+        load.symbols = symbols  # only what the withdrawal changes calls for a new reading
     replay(storage.archive, connection, ledger.history(connection), progress, withdrawals)
 
     unnamed = ledger.latest_loads(connection, "unnamed")
-    leaving = {load.capture.id for load in withdrawals}
-    fetched = [
-        replace(load, symbols=symbols)
-        for load, symbols in zip(fetched, before, strict=True)
-        if load.capture.id not in leaving
-    ]
     misread = _with_other_symbols(connection, [*fetched, *unnamed])
-    misread = [replace(load, replaces=True) for load in misread]
-    return _judge(storage, connection, withdrawals, unnamed, misread, progress, misread)
+    doubted = [*(load for load in misread if load.bars_of != "unnamed"), *unnamed]
+    batch = list(_verdicts(storage, connection, doubted, misread, keep_earlier=False))
+    _drop_replaced(storage, connection, withdrawals, batch, progress)
+    return [*map(Parsed, withdrawals), *batch]
 
 
-def _judge(
+def _verdicts(
+    storage: Storage,
+    connection: Connection,
+    doubted: Sequence[Load],
+    misread: Sequence[Load],
+    keep_earlier: bool,
+) -> Iterator[Parsed]:
+    """A new load for each capture that was misread, or that no longer stands or falls as it did."""
+    standing: dict[str | None, list[Parsed]] = {}
+    again = {load.id for load in misread}
+    for load in sorted(doubted, key=lambda load: load.capture.id):
+        if load.failure_reason in (None, CONTRADICTED):
+            parsed = parse_unjudged(storage, load.capture, connection)
+            if parsed.load.bars_of == "unnamed" and len(parsed.bars):
+                earlier = standing.setdefault(symbol_of(load.capture), [])
+                parsed = judged(connection, parsed, earlier)
+                earlier.append(parsed)
+            stood, stands = not load.failure_reason, not parsed.load.failure_reason
+            if stood != stands or load.id in again:
+                parsed.load.replaces = stood and not (stands and keep_earlier)
+                yield parsed
+
+
+def _drop_replaced(
     storage: Storage,
     connection: Connection,
     withdrawals: Sequence[Load],
-    unnamed: Sequence[Load],
-    again: Sequence[Load],
+    batch: Sequence[Parsed],
     progress: Progress,
-    replaced: Sequence[Load] = (),
-) -> list[Parsed]:
-    """Drops or admits `unnamed` files, and reads others `again`, `replaced` ones from scratch."""
-    read = {load.capture.id: parse(storage, load.capture, connection) for load in again}
-    dropped = [p.load for p in read.values() if p.load.failure_reason] if not replaced else []
-    for load in unnamed:
-        if load.rows_accepted and load.capture.id not in read:
-            data = storage.archive.body(load.capture)
-            parsed = read_contents(load.capture, data, load.symbols.copy)
-            if len(parsed.bars) and (refusal := contradiction(connection, parsed, stored=True)):
-                dropped.append(refusal.load)
-    dropped = [replace(load, replaces=True) for load in dropped]
-    if dropped or replaced:
-        coming = [*withdrawals, *dropped, *replaced]
-        replay(storage.archive, connection, ledger.history(connection), progress, coming)
-
-    batch = {load.capture.id: Parsed(load) for load in (*withdrawals, *dropped)}
-    for load in again:
-        if load.capture.id not in batch:
-            batch[load.capture.id] = parsed = parse(storage, load.capture, connection)
-            parsed.load.replaces = bool(replaced)
-    for load in unnamed:
-        if load.failure_reason == CONTRADICTED:
-            parsed = parse(storage, load.capture, connection)
-            if not parsed.load.failure_reason:
-                batch[load.capture.id] = parsed
-    return list(batch.values())
+) -> None:
+    if replacing := [parsed.load for parsed in batch if parsed.load.replaces]:
+        history = ledger.history(connection)
+        replay(storage.archive, connection, history, progress, [*withdrawals, *replacing])
 
 
 def _bears_on(new: Load, unnamed: Load) -> bool:

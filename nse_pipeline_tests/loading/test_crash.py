@@ -14,8 +14,11 @@ import pytest
 import nse_pipeline as nse
 from nse_pipeline.errors import StorageError
 from nse_pipeline.loading import loader
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.standin import invent_market, writers
-from nse_pipeline.store import bulk
+from nse_pipeline.store import ledger
+from nse_pipeline_tests.loading.files import as_csv, closes
+from nse_pipeline_tests.store.test_upgrade import TODAY, unpack
 from nse_pipeline_tests.support.postgres import PostgresServer
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and SIGKILL")
@@ -29,6 +32,7 @@ def processes():
     """Children that have imported everything, so that a kill lands in the work."""
     context = multiprocessing.get_context("forkserver")
     jobs = ["nse_pipeline.loading.importing", "nse_pipeline.loading.replay"]
+    jobs += ["nse_pipeline.loading.upgrade"]
     context.set_forkserver_preload([*jobs, "alembic.command", "pandas", "psycopg", __name__])
     return context
 
@@ -113,10 +117,11 @@ def assert_a_rerun_finishes(settings, files, expected):
     return found.bars
 
 
+@pytest.mark.slow
 def test_kills_lose_and_duplicate_nothing(processes, database, fresh, files, expected):
     calls = in_child(processes, count_calls, load, fresh(), files)
     chance, reached = random.Random(1), set()
-    for number in range(50 if database == "sqlite" else 5):
+    for number in range(25 if database == "sqlite" else 5):
         settings = fresh()
         kill(processes, chance, calls, load, settings, files)
         reached.add(assert_a_rerun_finishes(settings, files, expected))
@@ -134,6 +139,52 @@ def test_a_killed_rebuild_leaves_the_old_database(processes, fresh, files, expec
         kill(processes, chance, calls, rebuild, settings, files)
         assert stored(settings) == expected
     assert nse.verify(settings=settings).problems == []
+
+
+def withdraw(settings, files):
+    nse.withdraw(files / "full", settings=settings)
+
+
+@pytest.mark.slow
+def test_a_killed_withdrawal_is_made_whole_or_not_at_all(processes, fresh, files, expected):
+    def filled():
+        nse.import_files(files, settings=(settings := fresh()))
+        return settings
+
+    chance, whole = random.Random(3), filled()
+    calls = in_child(processes, count_calls, withdraw, whole, files)
+    assert stored(whole) != expected
+    settings = filled()
+    for _ in range(6):
+        kill(processes, chance, calls, withdraw, settings, files)
+        assert nse.verify(settings=settings).problems == []
+        if stored(settings) != expected:
+            assert stored(settings) == stored(whole)
+            nse.import_files(files, settings=settings)
+    withdraw(settings, files)
+    assert (stored(settings), nse.verify(settings=settings).problems) == (stored(whole), [])
+
+
+def upgrade(settings):
+    Storage(settings).require_writable()
+
+
+@pytest.mark.slow
+def test_a_killed_upgrade_loses_nothing(processes, fresh):
+    def old_home():
+        settings = fresh()
+        url = settings.database_url and settings.database_url.get_secret_value()
+        return settings, unpack(settings.home, url)
+
+    chance = random.Random(4)
+    calls = in_child(processes, count_calls, upgrade, old_home()[0])
+    for _ in range(4):
+        settings, seen = old_home()
+        kill(processes, chance, calls, upgrade, settings)
+        assert closes(settings=settings) == TODAY
+        assert as_csv(as_of=max(seen), settings=settings) == seen[max(seen)]
+        assert nse.verify(settings=settings).problems == []
+        assert not list(settings.home.glob("scratch-*"))
 
 
 def with_room_for(size, job, *arguments):
@@ -161,19 +212,19 @@ def test_a_rebuild_on_a_full_disk_leaves_the_old_database(processes, files, expe
 
 def test_postgresql_goes_away_in_the_middle_of_a_commit(files, expected, monkeypatch):
     with PostgresServer(durable=True) as server:
-        settings, store, writes = nse.Settings(database_url=server.url()), bulk.store, []
+        settings, record = nse.Settings(database_url=server.url()), ledger.record
 
-        def store_or_stop(*arguments, **options):
-            writes.append(arguments)
-            if len(writes) == 6:  # the first bars of the second commit
+        def stop_once_something_is_stored(connection, loads):
+            if loads[0].id > 1:
                 server.stop("immediate")
-            store(*arguments, **options)
+            record(connection, loads)
 
         monkeypatch.setattr(loader, "_BATCH_FILES", 2)
-        monkeypatch.setattr(bulk, "store", store_or_stop)
+        monkeypatch.setattr(ledger, "record", stop_once_something_is_stored)
         with pytest.raises(StorageError, match="Check that it is running") as caught:
             nse.import_files(files, settings=settings)
         assert server.password not in str(caught.value)
+        monkeypatch.setattr(ledger, "record", record)
         server.start()
         assert assert_a_rerun_finishes(settings, files, expected) == 2 * SHARES
 

@@ -148,6 +148,15 @@ def test_the_right_quote_file_takes_the_place_of_a_misnamed_one():
     assert closes() == {"AAA": [100, 101, 102, 103]}
 
 
+def test_of_two_quote_files_at_odds_the_first_stands_once_nothing_else_decides():
+    bring("named.csv", writers.history_csv(RIGHT[:1]))
+    bring("first.csv", quote_csv(WRONG), symbol="AAA")
+    bring(QUOTE, quote_csv(RIGHT))
+    nse.withdraw("named.csv")
+    assert (closes(), outcomes()) == ({"AAA": [7, 8, 9, 10]}, ["withdrawn", "stored", "refused"])
+    assert_replays()
+
+
 def test_a_withdrawal_travels_with_its_home(home, tmp_path):
     early, late = (nse.Settings(home=tmp_path / name) for name in ("early", "late"))
     bring("right.csv", writers.history_csv(RIGHT))
