@@ -10,7 +10,8 @@ from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits
 from nse_pipeline.formats.containers import bundled_files, members_named, text_of
-from nse_pipeline.formats.table import Table, is_json, json_records, read_table
+from nse_pipeline.formats.json_rows import is_json, json_records
+from nse_pipeline.formats.table import Table, read_table
 
 
 def read_contents(

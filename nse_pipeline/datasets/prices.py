@@ -10,8 +10,9 @@ from nse_pipeline.domain.requests import EachSession, Request
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats.bars import read_bars
 from nse_pipeline.formats.cells import matches
+from nse_pipeline.formats.headers import OF_BSE, OF_DERIVATIVES
 from nse_pipeline.formats.layouts import bar_layout
-from nse_pipeline.formats.table import OF_BSE, OF_DERIVATIVES, Table
+from nse_pipeline.formats.table import Table
 
 FIRST_UDIFF = date(2024, 7, 8)
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"  # strftime's follow the locale

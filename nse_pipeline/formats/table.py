@@ -1,12 +1,8 @@
 """The one reader: finds a known header in a file's text, and gives every cell as text."""
 
-import csv
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,19 +13,11 @@ from nse_pipeline.domain.records import Rejection
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats import limits
 from nse_pipeline.formats.cells import is_blank, trimmed
-from nse_pipeline.formats.layouts import Layout, plain
+from nse_pipeline.formats.headers import TITLE_LINES, find_header, is_empty_line, split_line
+from nse_pipeline.formats.json_rows import is_json, read_json
+from nse_pipeline.formats.layouts import Layout
 
-SEPARATORS = ",;\t|"
-TITLE_LINES = 50
 _LAST_FIELD = re.compile(r",( -| \d+\.\d\d|IN\w{10})$")  # a padded percentage, or an ISIN
-
-OF_BSE = "It is BSE's file. Only NSE's prices are stored, and the two differ: download NSE's."
-OF_DERIVATIVES = "It holds futures or options, which are not stored. Download the equity file."
-# Files that are easily taken for ours, by a heading that only they have.
-_LOOKALIKES = {
-    **dict.fromkeys(("sccode", "noofshares"), OF_BSE),
-    **dict.fromkeys(("expirydt", "expiry", "expirydate"), OF_DERIVATIVES),
-}
 
 
 @dataclass
@@ -56,7 +44,8 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
             "in a browser and use `nse-pipeline import`.",
         )
     if is_json(text):
-        return _read_json(text, layouts)
+        layout, records = read_json(text, layouts)
+        return _table_of(layout, enumerate(records, 1))  # a record's place stands for its line
 
     breaks = np.frombuffer(text, np.uint8) == ord("\n")
     limits.require(int(np.count_nonzero(breaks)), limits.LINES, "lines")
@@ -71,14 +60,15 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
         return text[starts[number - 1] : starts[number] - 1].decode()
 
     top = [line(number) for number in range(1, min(count, TITLE_LINES) + 1)]
-    layout, separator, header, skipped = _find_header(top, layouts)
+    layout, separator, header, skipped = find_header(top, layouts)
     if layout.rows:
-        filled_lines = ((n, line(n)) for n in range(1, count + 1) if not _is_blank(line(n)))
         limits.require(count, limits.LIST_ROWS, "rows in a list")
-        return _table_of(layout, layout.rows([(n, _split(t, separator)) for n, t in filled_lines]))
+        used = (number for number in range(1, count + 1) if not is_empty_line(line(number)))
+        return _table_of(layout, layout.rows([(n, split_line(line(n), separator)) for n in used]))
     fields = layout.fields_of(header)
     # Some files end only the header, or only the rows, with a separator.
-    first = next((_split(row, separator) for row in top[skipped:] if not _is_blank(row)), header)
+    below = (split_line(row, separator) for row in top[skipped:] if not is_empty_line(row))
+    first = next(below, header)
     if not any(header[len(first) :]) and not any(first[len(header) :]):
         fields = [*fields, *[None] * len(first)][: len(first)]
 
@@ -92,7 +82,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
         )
     lines = np.delete(np.arange(rows + len(bad)), [number - 1 for number in bad]) + skipped + 1
     if layout.mend and bad:
-        mended = {number: layout.mend(_split(row, separator)) for number, row in bad.items()}
+        mended = {number: layout.mend(split_line(row, separator)) for number, row in bad.items()}
         mended = {number: row for number, row in mended.items() if len(row) == len(fields)}
         bad = {number: row for number, row in bad.items() if number not in mended}
         lines = np.append(lines, np.array(list(mended), np.int64) + skipped)
@@ -108,7 +98,7 @@ def read_table(text: bytes, layouts: Sequence[Layout]) -> Table:
     malformed = [
         Rejection(number + skipped, "MALFORMED_ROW", f"not {len(fields)} fields: {row[:200]}")
         for number, row in bad.items()
-        if not _is_blank(row)
+        if not is_empty_line(row)
     ]
     lines = lines[filled]
     cut_off = bool(malformed) and malformed[-1].line > lines.max(initial=0)
@@ -151,71 +141,6 @@ def _read_rows(
     return cells, bad, len(table)
 
 
-def _split(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
-
-
-def _is_blank(line: str) -> bool:
-    return not line.strip(f' "{SEPARATORS}')
-
-
-def _find_header(top: list[str], layouts: Sequence[Layout]) -> tuple[Layout, str, list[str], int]:
-    """The layout, the separator, the header's names, and how many lines come before the rows."""
-    nearest: list[str] = []
-    foreign = False  # a header that is no title and none of ours
-    for number, line in enumerate(top):
-        separator = max(SEPARATORS, key=line.count)
-        header = _split(line, separator)
-        limits.require(len(header), limits.COLUMNS, "columns")
-        names = list(map(plain, header))
-        if "tradedas" in names:
-            raise ContentError(
-                "UNKNOWN_FORMAT", "It is an export, not one of NSE's files. Import the archive."
-            )
-        for layout in layouts:
-            if layout.signature:
-                if re.match(layout.signature, ",".join(header), re.IGNORECASE):
-                    return layout, separator, header, number
-                continue
-            lacking = layout.lacks(header)
-            if not lacking:
-                _refuse_duplicates(header, layout)
-                return layout, separator, header, number + 1
-            if len(lacking) < min(len(layout.required) / 2, len(nearest) or 9):
-                nearest = lacking
-        if cause := next(filter(None, map(_LOOKALIKES.get, names)), None):
-            raise ContentError("UNKNOWN_FORMAT", cause)
-        named = "\n".join(" ".join(n.replace("_", " ").casefold().split()) for n in header).rstrip()
-        for layout in layouts:
-            if layout.first_row and not foreign and re.fullmatch(layout.first_row, named):
-                return layout, separator, list(layout.implied_header), number
-        foreign |= sum(map(bool, header)) >= 4 and "new" not in named
-    if nearest:
-        raise ContentError(
-            "MISSING_OR_DUPLICATE_HEADERS",
-            f"Its header has no column for {', '.join(nearest)}. Use the file as NSE gives it.",
-        )
-    if len(layouts) == 1 and "," in top[0]:
-        raise ContentError(
-            "MISSING_OR_DUPLICATE_HEADERS", "It lacks the header that NSE's file has. Try later."
-        )
-    raise ContentError(
-        "NON_CSV_RESPONSE",
-        "It has no header of NSE's bars, lists, indices or corporate actions, and not just the "
-        "four columns of its symbol changes. Use the file as NSE gives it.",
-    )
-
-
-def _refuse_duplicates(header: list[str], layout: Layout) -> None:
-    names = [field for field in layout.fields_of(header) if field]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ContentError(
-            "MISSING_OR_DUPLICATE_HEADERS",
-            f"Its header has two columns for '{twice[0]}'. Remove one, or download it again.",
-        )
-
-
 def _table_of(layout: Layout, rows: Iterable[tuple[int, Mapping[str, str]]]) -> Table:
     numbered = dict(rows)
     cells = {
@@ -223,48 +148,3 @@ def _table_of(layout: Layout, rows: Iterable[tuple[int, Mapping[str, str]]]) -> 
         for field in (*layout.required, *layout.optional)
     }
     return Table(layout, cells, np.array(list(numbered), np.int64), [])
-
-
-def is_json(text: bytes) -> bool:
-    return text[:1000].lstrip().startswith((b"{", b"["))
-
-
-def json_records(text: bytes) -> Any:
-    """A bare list, the site's `{"data": [...]}`, or the index provider's `{"d": "[...]"}`."""
-    load = partial(json.loads, parse_float=str, parse_int=str)
-    found = load(text)
-    if isinstance(found, dict):
-        # The provider's empty list must not pass for an empty list of actions.
-        return found["data"] if "data" in found else load(found["d"]) or None
-    return found
-
-
-def _read_json(text: bytes, layouts: Sequence[Layout]) -> Table:
-    """A record's place in the list stands for its line. An empty history comes as JSON too."""
-    limits.require(text.count(b",") // 20, limits.LINES // 10, "records")
-    try:
-        records = json_records(text)
-        fitting = [one for one in layouts if one.as_json and not any(map(one.lacks, records[:1]))]
-        layout = (fitting or layouts)[0]
-        if not isinstance(records, list) or (records and not fitting):
-            raise ValueError
-        rows = []
-        for record in records:
-            found = zip(layout.fields_of(record), record.values(), strict=True)
-            row = {
-                field: (value or "").replace("\0", "").strip() for field, value in found if field
-            }
-            if not row.keys() >= layout.required.keys():
-                raise ValueError
-            limits.require(max(map(len, row.values())), limits.LINE_BYTES, "bytes in a line")
-            rows.append(row)
-        return _table_of(layout, enumerate(rows, 1))
-    except json.JSONDecodeError as error:
-        message = f"Its JSON is cut off or damaged: {error}. Fetch or download it again."
-        raise ContentError("NON_CSV_RESPONSE", message) from error
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise ContentError(
-            "NON_CSV_RESPONSE",
-            "It is JSON, but no list of corporate actions or of an index's levels, and not the "
-            "CSV of bars. Fetch or download it again.",
-        ) from error

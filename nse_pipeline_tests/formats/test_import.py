@@ -121,6 +121,7 @@ def test_damage_in_another_archive_is_named_and_does_not_stop_the_rest(tmp_path)
     assert closes() == [["C", 100]]
 
 
+@pytest.mark.slow
 def test_every_whole_real_file_imports(real_data):
     folders = ["bhav_full", "bhav_legacy", "security_wise", "quote_equity"]
     loose = real_data.glob("bhav_udiff/*.csv")

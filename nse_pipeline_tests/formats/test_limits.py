@@ -101,6 +101,7 @@ def test_past_a_limit_the_refusal_names_it(tmp_path):
     } == {}
 
 
+@pytest.mark.slow
 def test_just_inside_the_limits_memory_suffices(tmp_path):
     padded = ROW.replace(b"EQ", b"N1").replace(b"M&M", "₹".encode() * 3000)
     found = capped_import(

@@ -134,6 +134,20 @@ def test_part_of_a_day_keeps_its_bars_and_says_so(part):
     assert f"do not complete {DAY}" in parsed.load.message
 
 
+@pytest.mark.parametrize("part", ["the last 15% lost", "EQ alone"])
+def test_part_of_a_day_proves_nothing_about_the_rest(part):
+    lost = MARKET[-19]
+    Path("part.csv").write_bytes(PARTS[part]())
+    Path("earlier.csv").write_bytes(writers.history_csv([lost._replace(day=date(2024, 10, 25))]))
+    nse.import_files(["part.csv", "earlier.csv"])
+    assert nse.explain(lost.symbol, DAY).status == "never_loaded"
+    assert not nse.check(None, DAY, DAY).passed
+    asked = nse.sync(None, DAY, DAY, dry_run=True).plan.requests
+    Path("whole.csv").write_bytes(writers.udiff_csv(MARKET))
+    nse.import_files("whole.csv")
+    assert nse.sync(None, DAY, DAY, dry_run=True).plan.requests == asked - 1
+
+
 def test_a_whole_day_is_whole_however_it_was_saved():
     data = writers.full_csv(MARKET)
     shuffled = frame(data).sample(frac=1, random_state=0).assign(gain=1).to_csv().encode()
@@ -183,6 +197,11 @@ def test_a_symbol_as_other_programs_write_it_invents_no_share():
 )
 def test_json_that_cannot_be_used_names_the_cause(data, cause):
     assert cause in read(data, start=DAY, end=DAY).load.message
+
+
+def test_a_missing_column_is_named_from_the_layout_that_fits_best():
+    data = b"Trade Date,Symbol,Series,Security Name,Face Value,Issue Size\n"
+    assert "no column for market_cap" in read(data).load.message
 
 
 def test_one_windows_byte_in_a_name_does_not_refuse_the_list():
