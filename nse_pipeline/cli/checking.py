@@ -45,7 +45,7 @@ def check(
     result = nse.check(instruments or None, start, end)
     findings = result.findings if rows is None else _rows(result, rows)
     if html:
-        from nse_pipeline.quality.report import write_report
+        from nse_pipeline.pages.report import write_report
 
         write_report(result, html)
         say(f"The report is in {html}.", err=True)

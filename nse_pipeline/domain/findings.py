@@ -23,6 +23,7 @@ CHECKS = {
     "sources_disagree": "Every source of a bar gives the same values.",
     "unexplained_jump": "Each overnight move of over 30% is explained by a corporate action.",
     "corporate_action": "Each corporate action was read, and its factor fits the price move.",
+    "index_levels": "Each level of an index fits its range, its other sources and the calendar.",
     "identity": "No two histories look like one company's, and no change of symbol was refused.",
     "stale": "The store, and each instrument in it, is up to date.",
 }
@@ -41,6 +42,11 @@ class Finding:
     count: int = 1  # the rows that it stands for
     cause: str = ""  # what those rows share
     traded_as: str | None = None  # the symbol of that time, if it was another
+
+    @property
+    def rank(self) -> int:
+        """0 for the most serious."""
+        return SEVERITIES.index(self.severity)
 
 
 class Cause(NamedTuple):

@@ -1,5 +1,6 @@
 """The address of each page. It imports no web library, so Dagster's steps can use it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from urllib.parse import quote, urlencode
@@ -9,6 +10,8 @@ from nse_pipeline.settings import Settings
 
 HOST = "127.0.0.1"  # the pages have no login
 PORT = 3001  # the one after Dagster's
+
+Symbols = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,14 @@ class Links:
         return f"{self.base}/"
 
     def report(
-        self, start: date | None = None, end: date | None = None, symbol: str | None = None
+        self, start: date | None = None, end: date | None = None, symbol: Symbols = None
     ) -> str:
         return self._with("report", symbol=symbol, start=start, end=end)
+
+    def rows(
+        self, cause: str, start: date, end: date, symbol: Symbols = None, page: int = 0
+    ) -> str:
+        return self._with("rows", cause=cause, symbol=symbol, start=start, end=end, page=page)
 
     def share(self, symbol: str) -> str:
         return f"{self.base}/share/{quote(symbol, safe='', errors='replace')}"
@@ -34,12 +42,14 @@ class Links:
     def bar(self, symbol: str, day: date | str) -> str:
         return f"{self.share(symbol)}/{day}"
 
-    def finding(self, finding: Finding) -> str:
-        """The page that shows most about it."""
+    def finding(self, finding: Finding, among: Symbols = None) -> str:
+        """The page that shows most about it. `among` are the instruments that were checked."""
+        if finding.count > 1:
+            return self.rows(finding.cause, finding.start, finding.end, finding.symbol or among)
         if finding.symbol is None:
-            return self.report(finding.start, finding.end)
+            return self.report(finding.start, finding.end, among)
         return self.bar(finding.symbol, finding.end)
 
-    def _with(self, page: str, **query: object) -> str:
-        given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
-        return f"{self.base}/{page}{'?' if given else ''}{given}"
+    def _with(self, path: str, **query: object) -> str:
+        given = {name: value for name, value in query.items() if value}
+        return f"{self.base}/{path}?{urlencode(given, doseq=True, errors='replace')}".rstrip("?")

@@ -9,6 +9,7 @@ import numpy as np
 
 from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.days import (
+    DAY,
     EARLIEST,
     LATEST,
     DateLike,
@@ -23,6 +24,7 @@ from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.quality import day_checks, history_checks
 from nse_pipeline.quality.gathering import gather
 from nse_pipeline.quality.identity_checks import identity_faults
+from nse_pipeline.quality.index_checks import index_faults
 from nse_pipeline.quality.rejected_rows import rejected_rows
 from nse_pipeline.quality.scope import Scope
 from nse_pipeline.quality.value_checks import value_faults
@@ -52,17 +54,27 @@ def check(
         return check_snapshot(snapshot, since, until)
 
 
+def check_newest(snapshot: Snapshot, days: int) -> CheckResult:
+    """Checks the last so many days of what is stored. Nobody asked for them, so holes pass."""
+    traded = [instrument.traded for instrument in snapshot.instruments if instrument.traded]
+    since = max((last for _, last in traded), default=today()) - days * DAY
+    reaches_back = any(first < since for first, _ in traded)
+    return check_snapshot(snapshot, since if reaches_back else None, required=False)
+
+
 def check_snapshot(
-    snapshot: Snapshot, start: date | None = None, end: date | None = None
+    snapshot: Snapshot, start: date | None = None, end: date | None = None, required: bool = True
 ) -> CheckResult:
-    scope = Scope(snapshot, start or EARLIEST, end or LATEST)
-    faults = [*value_faults(scope), *identity_faults(scope)]
+    scope = Scope(snapshot, start or EARLIEST, end or LATEST, required)
+    faults = [*value_faults(scope), *identity_faults(scope), *index_faults(scope)]
     traded: dict[Instrument, Ints] = {}  # the days of each one's bars in the range
     compared = False
     for bars in snapshot.histories(scope.start, scope.end, history_checks.COLUMNS):
         shown = bars.within(scope.start, scope.end)
-        faults += history_checks.history_faults(scope, bars, shown)
-        compared |= bool((shown & bars.follows).any())
+        of_shares = np.array([one.kind != "index" for one in bars.instruments])[bars.owner] & shown
+        if of_shares.any():
+            faults += history_checks.history_faults(scope, bars, of_shares)
+            compared |= bool((of_shares & bars.follows).any())
         for instrument, (first, stop) in zip(bars.instruments, pairwise(bars.bounds), strict=True):
             if len(days := bars.days[first:stop][shown[first:stop]]):
                 traded[instrument] = days.astype(np.int32)
@@ -72,7 +84,11 @@ def check_snapshot(
     newest_bars = identity.last_days(snapshot.connection)
     faults += day_checks.staleness(scope, newest_bars)
     states: Mapping[date, str] = {}
-    if span := _period(start, end, traded):
+    ends = [from_number(days[at]) for days in traded.values() for at in (0, -1)]
+    if not scope.named:  # a day that NSE failed to give counts, also where no bar lies beyond it
+        missing = snapshot.coverage.calendar.missing()
+        ends += [day for span in missing for day in span if scope.start <= day <= scope.end]
+    if span := _period(start, end, ends):
         calendar = day_checks.Days(scope, traded, span)
         faults += calendar.faults(max(newest_bars, default=None))
         states = calendar.states()
@@ -82,6 +98,8 @@ def check_snapshot(
     unexamined = dict.fromkeys(CHECKS, "No bars in these days.")
     if traded and span:
         unexamined = _unexamined(scope, span, compared)
+    if scope.indices:
+        unexamined.pop("index_levels", None)
     for cause in {fault.cause for fault in faults}:
         unexamined.pop(cause.check, None)
     faults.sort(key=lambda fault: (-fault.day.toordinal(), fault.symbol or ""))
@@ -98,15 +116,10 @@ def check_snapshot(
     )
 
 
-def _period(start: date | None, end: date | None, traded: Mapping[Instrument, Ints]) -> Span | None:
-    """The days that were asked for. An open end reaches as far as the bars."""
-    if traded:
-        start = start or from_number(min(days[0] for days in traded.values()))
-        end = end or from_number(max(days[-1] for days in traded.values()))
-    elif start is None:
-        return (end, end) if end else None
-    assert start
-    return start, max(start, min(end or LATEST, today()))
+def _period(start: date | None, end: date | None, known: list[date]) -> Span | None:
+    """The days that were asked for. An open end reaches as far as the `known` days."""
+    first, last = start or min(known, default=end), end or max(known, default=LATEST)
+    return (first, max(first, min(last, today()))) if first else None
 
 
 def _without_gaps_left_by(rejected: list[Fault], faults: list[Fault]) -> Iterator[Fault]:
@@ -125,7 +138,9 @@ def _unexamined(scope: Scope, span: Span, compared: bool) -> dict[str, str]:
     """The checks that had nothing to look at, each with the reason."""
     connection, (start, end) = scope.snapshot.connection, span
     among = scope.symbols, start, end
-    reasons = {}
+    if all(instrument.kind == "index" for instrument in scope.instruments):
+        return dict.fromkeys(CHECKS, "It does not apply to an index.")
+    reasons = {"index_levels": "No index is among them." if scope.named else "No level is stored."}
     if not any(start <= day <= end for day in scope.snapshot.coverage.calendar.sessions):
         reasons["missing_session"] = reasons["row_count"] = (
             "No market file of these days is stored."

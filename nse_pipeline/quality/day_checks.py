@@ -28,7 +28,7 @@ _SYNC = "Run `nse-pipeline sync --start {start} --end {day}`, or import the file
 _SYNC_SHARE = "Run `nse-pipeline sync {symbol} --start {start} --end {day}`."
 
 MISSING = Cause("missing", "missing_session", "error", "{reason}", _SYNC)
-PARTIAL = Cause("partial", "row_count", "error", "{reason}", _SYNC)
+PARTIAL = Cause("partial", "row_count", "error", "{reason}", _SYNC, "sessions are partly stored")
 NOT_LOADED = Cause(
     "not_loaded", "missing_session", "error", "These days are not loaded: {span}.", _SYNC
 )
@@ -68,6 +68,12 @@ class Days:
         self._subjects = scope.snapshot.instruments if scope.named else []
         if not (scope.named or self._calendar.sessions):
             self._subjects = list(traded)
+        shares = [one for one in self._subjects if one.kind != "index"]
+        self._of_indices = bool(self._subjects) and not shares
+        if self._of_indices:  # a market file, stored or missing, says nothing of their levels
+            self._market[np.isin(self._market, ["session", "partial", "missing"])] = "not_loaded"
+        else:
+            self._subjects = shares
 
     def states(self) -> dict[date, str]:
         """The calendar's states. Of named instruments, also `not_traded` and `not_listed`."""
@@ -90,7 +96,7 @@ class Days:
         matters = np.logical_or.reduce(
             [*self._lacking.values()] or [np.ones(len(self._days), bool)]
         )
-        for start, end in self._calendar.missing():
+        for start, end in [] if self._of_indices else self._calendar.missing():
             if (matters & self._within(start, end)).any():
                 yield Fault(MISSING, None, start, end, {"reason": self._calendar.day(start).reason})
         for at in np.flatnonzero(matters & (self._market == "partial")):
@@ -126,7 +132,7 @@ class Days:
             )
             empty = not len(held)
             trailing = empty or day_number(start) > held[-1]
-            asked = self._asked_for_the_end if trailing else self._scope.start > EARLIEST
+            asked = self._asked_for_the_end if trailing else self._asked_for_the_start
             inside = not trailing and day_number(start) > held[0]
             if asked and weekdays > (0 if not self._traded else _HOLIDAYS):
                 cause = SHARE_NOT_LOADED if instrument else NOT_LOADED
@@ -134,12 +140,18 @@ class Days:
                 cause = SHARE_NEVER_ASKED if instrument else NEVER_ASKED
             else:
                 continue
+            if self._of_indices:
+                cause = cause._replace(advice=_SYNC)
             symbol = instrument.symbol if instrument else None
             yield Fault(cause, symbol, start, end, {"span": describe_span(start, end)})
 
     @property
+    def _asked_for_the_start(self) -> bool:
+        return self._scope.required and self._scope.start > EARLIEST
+
+    @property
     def _asked_for_the_end(self) -> bool:
-        return self._scope.end < LATEST or (self._scope.start > EARLIEST and not self._traded)
+        return self._scope.end < LATEST or (self._asked_for_the_start and not self._traded)
 
     @cached_property
     def _lacking(self) -> dict[Instrument, Mask]:
@@ -155,7 +167,7 @@ class Days:
 
     def _alive(self, instrument: Instrument) -> Mask:
         """Up to the whole market files that show it not yet there, and no longer there."""
-        if not instrument.traded:
+        if self._of_indices or not instrument.traded:
             return self._within(instrument.listed_on or EARLIEST, LATEST)
         first, last = instrument.traded
         sessions = self._calendar.days

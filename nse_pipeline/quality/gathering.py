@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date
 
 from nse_pipeline.domain.days import spans_of
-from nse_pipeline.domain.findings import CHECKS, SEVERITIES, Cause, Fault, Finding
+from nse_pipeline.domain.findings import CHECKS, Cause, Fault, Finding
 
 # One symptom in many shares at once, or day after day, comes from the market's files or rules.
 # A few scattered rows may each have a cause of their own, and stay apart.
@@ -30,7 +30,7 @@ def gather(faults: Iterable[Fault]) -> list[Finding]:
     return sorted(
         findings,
         key=lambda f: (
-            SEVERITIES.index(f.severity),
+            f.rank,
             checks.index(f.check),
             -f.end.toordinal(),
             f.symbol or "",

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date
+from operator import itemgetter
 
 from nse_pipeline.domain.days import Span
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.records import Load, Rejection
 from nse_pipeline.quality.scope import EXPLAIN, REFRESH, Scope
-from nse_pipeline.store import bars, ledger
-from nse_pipeline.store.snapshot import Snapshot
+from nse_pipeline.store import ledger, suspects
 
 _LINE = "{reason}: {detail} (line {line} of {source})."
 
@@ -35,7 +34,7 @@ REPLACED = LOST._replace(
 NO_BAR = LOST._replace(
     name="list_row_rejected",
     severity="warning",
-    advice="`nse-pipeline captures --start {start} --end {day}` shows that file's load.",
+    advice="No bar is lost. `nse-pipeline captures --start {start} --end {day}` lists the file.",
     many="rows were rejected in files that hold no bars",
 )
 
@@ -55,10 +54,13 @@ def rejected_rows(scope: Scope) -> Iterator[Fault]:
     rejected = [
         (load_id, row)
         for load_id, row in rejected
-        if not (load := loads[load_id]).failure_reason  # a refused file is one refusal, no more
+        if (load := loads.get(load_id))  # unless it was withdrawn
+        and not load.failure_reason  # a refused file is one refusal, and no finding
         and not any(_supersedes(other, load, row) for other in alike[_source(load)])
     ]
-    stored = _loads_of_bars(snapshot, [row for n, row in rejected if loads[n].bars_of])
+    places = {(r.symbol, r.day) for n, r in rejected if r.symbol and r.day and loads[n].bars_of}
+    observed = sorted(suspects.observed(snapshot.connection, places), key=itemgetter("load_id"))
+    stored = {(seen["symbol"], seen["date"]): seen["load_id"] for seen in observed}
 
     told: set[object] = set()
     for load_id, row in rejected:
@@ -66,25 +68,26 @@ def rejected_rows(scope: Scope) -> Iterator[Fault]:
         first, last = (row.day, row.day) if row.day else _span(load)
         symbol = load.capture.subject if load.capture.kind == "history" else row.symbol
         owner = snapshot.directory.holder(symbol, last) if symbol else None
-        bar_from = stored.get((row.symbol, row.day), 0) if load.bars_of else 0
+        of_bars = load.bars_of not in ("", "delivery")
+        bar_from = stored.get((row.symbol, row.day), 0) if of_bars else 0
         if last < scope.start or scope.end < first or bar_from > load_id:
             continue
         if scope.named and owner not in scope.instruments:
             continue
         # One bar is one row, however many lines and files spoil it.
-        place = (row.symbol, row.day, bool(load.bars_of))
+        place = (row.symbol, row.day, of_bars)
         if row.symbol and row.day and place in told:
             continue
         told.add(place)
         cause = IMPOSSIBLE if row.impossible else LOST
-        if not load.bars_of:
+        if not of_bars:
             cause = NO_BAR
         elif bar_from:
             cause = REPLACED
         elif not symbol:
             cause = UNPLACED
         values = {"reason": row.reason, "detail": row.detail, "line": row.line}
-        values["source"] = load.capture.source
+        values["source"] = load.capture.source.partition("?")[0].rpartition("/")[2]
         yield Fault(cause, owner.symbol if owner else symbol, first, last, values, 0, symbol)
 
 
@@ -114,16 +117,3 @@ def _supersedes(later: Load, load: Load, row: Rejection) -> bool:
     if row.day and first <= row.day <= last:
         first = last = row.day
     return start <= first and last <= end
-
-
-def _loads_of_bars(snapshot: Snapshot, rows: list[Rejection]) -> dict[object, int]:
-    """The load that gave the stored bar, for each of these rows that has one."""
-    symbols: dict[date, set[str]] = defaultdict(set)
-    for row in rows:
-        if row.symbol and row.day:
-            symbols[row.day].add(row.symbol)
-    found: dict[object, int] = {}
-    for day, named in symbols.items():
-        for seen in bars.observations(snapshot.connection, named, day, day).to_pylist():
-            found[seen["symbol"], day] = max(seen["load_id"], found.get((seen["symbol"], day), 0))
-    return found

@@ -6,6 +6,8 @@ from functools import cached_property
 
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.indices import Index
+from nse_pipeline.store.indices import indices
 from nse_pipeline.store.snapshot import Snapshot
 
 EXPLAIN = "`nse-pipeline explain {symbol} {day}` shows NSE's line."
@@ -17,6 +19,7 @@ class Scope:
     snapshot: Snapshot
     start: date
     end: date
+    required: bool = True  # whether the days from `start` on were asked for, and must be loaded
 
     @property
     def named(self) -> bool:
@@ -25,6 +28,17 @@ class Scope:
     @cached_property
     def instruments(self) -> set[Instrument]:
         return set(self.snapshot.instruments)
+
+    @cached_property
+    def indices(self) -> list[Index]:
+        """The named ones, or else all that have levels in the range."""
+        found = self.snapshot.instruments if self.named else indices(self.snapshot.connection)
+        return [
+            one
+            for one in found
+            if isinstance(one, Index) and one.traded
+            if one.traded[0] <= self.end and self.start <= one.traded[1]
+        ]
 
     @cached_property
     def symbols(self) -> set[str]:

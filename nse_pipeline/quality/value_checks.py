@@ -4,15 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from nse_pipeline.domain.bars import MONEY, UNITS_PER_RUPEE, Flag, rupees
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.merge import differs
 from nse_pipeline.quality.scope import EXPLAIN, REFRESH, Scope, fault, symbol_on
-from nse_pipeline.store import bars, suspects
+from nse_pipeline.store import suspects
 
 Bar = dict[str, Any]
 
@@ -80,11 +77,13 @@ REVISED = Cause(
 
 def value_faults(scope: Scope) -> Iterator[Fault]:
     connection, directory = scope.snapshot.connection, scope.snapshot.directory
-    table = suspects.suspect_bars(connection, scope.symbols, scope.start, scope.end, _SLACK)
-    sources = _sources(
-        scope, table.filter(pc.not_equal(pc.bit_wise_and(table["flags"], _DIFFER), 0))
-    )
-    for bar in table.to_pylist():
+    odd = suspects.suspect_bars(
+        connection, scope.symbols, scope.start, scope.end, _SLACK
+    ).to_pylist()
+    sources, flagged = defaultdict(list), [bar for bar in odd if bar["flags"] & _DIFFER]
+    for seen in suspects.observed(connection, [(bar["symbol"], bar["date"]) for bar in flagged]):
+        sources[seen["symbol"], seen["date"]].append(seen)
+    for bar in odd:
         symbol, day = bar["symbol"], bar["date"]
         owner = directory.holder(symbol, day)
         if owner and owner in scope.instruments and symbol_on(owner, day) == symbol:
@@ -114,20 +113,6 @@ def _misfits(owner: Instrument, bar: Bar) -> Iterator[Fault]:
 
     if volume is not None and (delivered := bar["delivery_quantity"] or 0) > volume:
         yield found(DELIVERY, delivered / max(volume, 1), delivered=delivered, volume=volume)
-
-
-def _sources(scope: Scope, flagged: pa.Table) -> dict[object, list[Bar]]:
-    """What each source said of these bars, by symbol and day."""
-    sources, key = defaultdict[object, list[Bar]](list), ["symbol", "date"]
-    spans = flagged.group_by("symbol").aggregate([("date", "min"), ("date", "max")])
-    alike = spans.group_by(["date_min", "date_max"]).aggregate([("symbol", "list")])
-    for span in alike.to_pylist():
-        observed = bars.observations(
-            scope.snapshot.connection, span["symbol_list"], span["date_min"], span["date_max"]
-        )
-        for seen in observed.join(flagged.select(key), key, join_type="left semi").to_pylist():
-            sources[seen["symbol"], seen["date"]].append(seen)
-    return sources
 
 
 def _difference(owner: Instrument, bar: Bar, sources: list[Bar]) -> Fault:

@@ -2,16 +2,20 @@
 
 from collections.abc import Collection
 from datetime import date
+from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from nse_pipeline.domain.bars import BAR
+from nse_pipeline.domain.days import spans_of
+from nse_pipeline.store import bars as stored
 from nse_pipeline.store import bulk
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables.bars import bars, observations
 
 Symbols = Collection[str]
+_KEY = ["symbol", "date"]
 
 
 def suspect_bars(
@@ -36,6 +40,17 @@ def suspect_bars(
     )
     query = sa.select(*(c[name] for name in BAR.names))
     return bulk.fetch(connection, query.where(*_in(connection, bars, symbols, start, end), odd))
+
+
+def observed(connection: Connection, places: Collection[tuple[str, date]]) -> list[dict[str, Any]]:
+    """All that any source has said of each of these symbols on its day."""
+    wanted = pa.table(list(zip(*places, strict=True)), names=_KEY) if places else None
+    found = []
+    for start, end in spans_of({day for _, day in places}, reach=31):
+        symbols = {symbol for symbol, day in places if start <= day <= end}
+        near = stored.observations(connection, symbols, start, end)
+        found += near.join(wanted, _KEY, join_type="left semi").to_pylist()
+    return found
 
 
 def any_has(connection: Connection, column: str, symbols: Symbols, start: date, end: date) -> bool:

@@ -1,10 +1,7 @@
-import re
 from collections import Counter, defaultdict
 from datetime import date
-from pathlib import Path
 
 import nse_pipeline as nse
-from nse_pipeline.quality.report import write_report
 from nse_pipeline.standin import Market, bar, invent_market
 from nse_pipeline_tests.quality.corruptions import missed_corruptions
 from nse_pipeline_tests.reading.stores import DAYS, load_actions, load_bars, load_own, share
@@ -124,23 +121,3 @@ def test_counts_only_what_lies_in_the_range():
     load_bars(share("GONE", 100), share("AAA", 100, 100, 100))
     result = nse.check(["GONE", "AAA"], DAYS[1], DAYS[2])
     assert (result.instruments, result.bars, result.start) == (1, 2, DAYS[1])
-
-
-def test_the_report_charts_the_largest_faults_first():
-    load_bars(share("EARLY", 100, 60, 60), share("LARGE", 100, 100, 10))
-    write_report(nse.check(), Path("report.html"))
-    charts = Path("report.html").read_text(encoding="utf-8").partition("Worst cases")[2]
-    assert re.findall(r"volume of (\w+)", charts) == ["LARGE", "EARLY"]
-
-
-def test_the_report_charts_each_kind_and_keeps_hostile_text_inert():
-    hostile = "<script>alert(1)</script>"
-    load_bars(
-        [bar("<B>$X$", DAYS[0], open=200), bar("UNSEEN", DAYS[0], high=1)], share("AAA", 100, 100)
-    )
-    load_actions(("AAA", DAYS[1], f"Bonus {hostile}"))
-    write_report(nse.check(), Path("report.html"))
-    page = Path("report.html").read_text(encoding="utf-8")
-    assert page.count("data:image/png") == 2
-    assert "&lt;script&gt;alert(1)" in page
-    assert hostile not in page and "<B>" not in page

@@ -155,11 +155,11 @@ class TestNotChecked:
     def test_each_check_needs_something_to_examine(self, database):
         bars = share("AAA", 100, 101)
         load_bars(bars)
-        unexamined = {"delivery", "sources_disagree", "corporate_action", "stale"}
+        unexamined = {"delivery", "sources_disagree", "corporate_action", "index_levels", "stale"}
         assert set(nse.check(end=DAYS[1]).not_checked) == unexamined
         load_bars(bars, layout="full")
         load_actions()
-        assert nse.check().not_checked == {}
+        assert set(nse.check().not_checked) == {"index_levels"}
 
     def test_an_empty_store_has_no_verdict(self):
         result = nse.check()

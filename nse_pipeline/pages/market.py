@@ -1,0 +1,31 @@
+"""The market's page: how fresh the store is, the verdict of the checks, and the day's screen."""
+
+from typing import Any
+
+from nse_pipeline.domain.days import today
+from nse_pipeline.pages.report import summary_of
+from nse_pipeline.quality.checks import check_newest
+from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import bars
+
+# A large store has only its newest days checked here, so that the page opens quickly.
+_SMALL_STORE = 250_000  # bars
+_DAYS, _ALL_DAYS = 91, 40 * 366
+
+
+def market_of(settings: Settings) -> dict[str, Any]:
+    with open_snapshot(settings) as snapshot:
+        count = bars.count(snapshot.connection)
+        result = check_newest(snapshot, _DAYS if count > _SMALL_STORE else _ALL_DAYS)
+        traded = [instrument.traded for instrument in snapshot.instruments if instrument.traded]
+        newest = max((last for _, last in traded), default=None)
+        screen = []
+    return summary_of(result) | {
+        "bars": count,
+        "instruments": len(traded),
+        "first": min((first for first, _ in traded), default=None),
+        "newest": newest,
+        "age": (today() - newest).days if newest else None,
+        "screen": screen,
+    }

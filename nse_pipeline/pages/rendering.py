@@ -1,0 +1,63 @@
+"""Fills the templates. Every value is escaped, so text from a file stays text."""
+
+import shlex
+from base64 import b64encode
+from datetime import date
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nse_pipeline.domain.days import describe_moment, describe_span
+from nse_pipeline.domain.findings import CHECKS, SEVERITIES
+from nse_pipeline.pages.links import Links
+
+STATIC = Path(__file__).with_name("static")
+_LONGEST_TEXT = 1000
+
+
+def render(template: str, links: Links, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render({"links": links, "alone": False} | values)
+
+
+def _plain(text: object) -> str:
+    """Outside text, bounded, and without characters that hide or reorder what follows."""
+    text = str(text)
+    shown = text[:_LONGEST_TEXT]
+    if not shown.isprintable():
+        shown = "".join(letter if letter.isprintable() else " " for letter in shown)
+    return f"{shown}…" if len(text) > _LONGEST_TEXT else shown
+
+
+def _number(value: Any, form: str = ",") -> str:
+    """A dash where there is no value."""
+    return "–" if value is None or value != value else format(value, form)  # noqa: RUF001
+
+
+def _long_date(day: date) -> str:
+    return f"{day:%A}, {day.day} {day:%B %Y}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("nse_pipeline.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_TEMPLATES.globals.update(
+    CHECKS=CHECKS,
+    SEVERITIES=SEVERITIES,
+    describe_span=describe_span,
+    static=lambda name: (STATIC / name).read_text(encoding="utf-8"),
+)
+_TEMPLATES.filters.update(
+    plain=_plain,
+    shell=shlex.quote,
+    number=_number,
+    long_date=_long_date,
+    moment=describe_moment,
+    sha256=lambda text: b64encode(sha256(text.encode("utf-8")).digest()).decode("ascii"),
+)

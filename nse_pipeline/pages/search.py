@@ -1,0 +1,59 @@
+"""Finds instruments by a part of any name that they have had."""
+
+import re
+from collections.abc import Iterable
+from datetime import date
+from typing import NamedTuple
+
+from nse_pipeline.domain.identity import Instrument, clean_name
+from nse_pipeline.domain.indices import Index
+from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.settings import Settings
+from nse_pipeline.store.indices import indices
+
+MOST = 50
+
+
+class Entry(NamedTuple):
+    symbol: str
+    name: str
+    kind: str
+    former: list[str]
+    keys: list[str]  # its ISINs, or each name that an index has had
+    last: date | None  # its last bar
+
+    @property
+    def label(self) -> str:
+        formerly = f"formerly {', '.join(self.former)}" if self.former else ""
+        return ", ".join(filter(None, (self.name if self.name != self.symbol else "", formerly)))
+
+
+def entries(settings: Settings) -> list[Entry]:
+    with open_snapshot(settings) as snapshot:
+        known = [*snapshot.directory.instruments, *indices(snapshot.connection)]
+    return [_entry(one) for one in known if one.traded or one.name]
+
+
+def _entry(one: Instrument) -> Entry:
+    keys = sorted(one.keys) if isinstance(one, Index) else one.isins
+    last = one.traded[1] if one.traded else None
+    return Entry(one.symbol, one.name or "", one.kind, one.former_symbols, keys, last)
+
+
+def is_named(found: Entry, text: str) -> bool:
+    return _letters(text) in map(_letters, (found.symbol, *found.former, *found.keys))
+
+
+def matches(known: Iterable[Entry], text: str) -> list[Entry]:
+    """Whole names first, then symbols that begin so, each with the living ones first."""
+    words, ranked = list(filter(None, map(_letters, text.split()))), []
+    for found in known:
+        names = _letters("|".join([found.symbol, found.name, *found.former, *found.keys]))
+        if words and all(word in names for word in words):
+            rank = not is_named(found, text), not names.startswith("".join(words))
+            ranked.append((rank, -(found.last or date.min).toordinal(), found))
+    return [found for *_, found in sorted(ranked)]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^A-Z0-9|]", "", clean_name(name).upper())
