@@ -236,7 +236,7 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
             "Import NSE's own file to fill them.",
         )
     if capture.imported and "turnover" in values:
-        misfits = _turnover_misfits(values, rows.open)
+        misfits = _turnover_misfits(values, rows.open, parsed.load.bars_of == "market")
         values["turnover"][misfits] = NULL
         if count := int(misfits[rows.open].sum()):
             add_note(
@@ -247,15 +247,17 @@ def _read_values(rows: _Rows, parsed: Parsed) -> dict[str, Ints]:
     return values
 
 
-def _turnover_misfits(values: dict[str, Ints], sound: Mask) -> Mask:
+def _turnover_misfits(values: dict[str, Ints], sound: Mask, market: bool) -> Mask:
     """Turnovers that are no number of rupees, or that no price near the day's range gives."""
     turnover = values["turnover"]
     volume = values.get("volume", np.full(len(turnover), NULL)).astype(float)
     testable = sound & (turnover > 0) & (volume > 0)
     least, most = volume * values["low"] / _SLACK, volume * values["high"] * _SLACK
     misfits = testable & ((turnover < least) | (turnover > most))
-    if misfits.sum() > testable.sum() / 2:
+    if misfits.sum() > max(testable.sum() / 2, market):
         misfits |= (turnover > 0) & ~testable  # the whole column is in another unit
+    elif market:
+        misfits[:] = False  # a stray one in NSE's own layout stays as printed, for the checks
     return np.asarray(misfits | (turnover < NULL))
 
 

@@ -65,6 +65,12 @@ def test_a_turnover_in_another_unit_is_left_empty_and_the_bars_are_kept():
     assert bars_of(in_lakhs)[0]["turnover"] is None
 
 
+def test_a_market_file_loses_its_turnovers_only_if_most_misfit():
+    small = [row._replace(turnover=Decimal(1)) for row in MARKET[:3]]
+    for rows, kept in ((small, None), (small[:1], 1), ([small[0], *MARKET[1:3]], 1)):
+        assert bars_of(read(writers.legacy_csv(rows)))[0]["turnover"] == kept
+
+
 @pytest.mark.parametrize(
     "header",
     [
