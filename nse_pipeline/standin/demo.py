@@ -19,8 +19,9 @@ BONUS = "MOCKBANK"  # one for one
 DIVIDEND = "MOCKTEA"
 ETF = "MOCKETF"
 SME = "MOCKTINY"
+INDEX = "Nifty 50"  # of the shares whose names begin with Mock, and two more
 
-PREFIXES = ("Mock", "Fable", "Myth", "Toy", "Unreal")
+PREFIXES = ("Mock", "Airy", "Myth", "Toy", "Zany")  # a whole market file runs from A to Z
 TRADES = ("Motors", "Steel", "Pharma", "Foods", "Power", "Bank", "Tea", "Air")
 PRICES = ("open", "high", "low", "close", "last", "prev_close", "vwap")
 DIVIDEND_RUPEES = 2
@@ -68,6 +69,13 @@ def demo_market(end: DateLike) -> Market:
     by_company = zip(*RandomSessions(companies, days, seed=7).values(), strict=True)
     histories = {bars[0].symbol: list(bars) for bars in by_company}
 
+    symbols = [share.symbol for share in shares]
+    indices = {"nifty50": symbols[:10], "nifty500": symbols}
+    levels = {
+        name: _levels([histories[symbol] for symbol in members])
+        for name, members in zip((INDEX, "Nifty 500"), indices.values(), strict=True)
+    }
+
     def change(symbol: str, start: date, stop: date, edit: Callable[[Bar], Bar]) -> None:
         histories[symbol] = [edit(b) if start <= b.day < stop else b for b in histories[symbol]]
 
@@ -75,7 +83,7 @@ def demo_market(end: DateLike) -> Market:
     change(BONUS, date.min, on.bonus, lambda b: _undo(b, times=2))
     change(SPLIT, date.min, on.split, lambda b: _undo(b, times=5))
     change(DIVIDEND, date.min, on.dividend, lambda b: _undo(b, plus=DIVIDEND_RUPEES))
-    new_isin = isin_for([share.symbol for share in shares].index(SPLIT), issue=2)
+    new_isin = isin_for(symbols.index(SPLIT), issue=2)
     change(SPLIT, on.split, date.max, lambda b: b._replace(isin=new_isin))
     change(RENAMED, date.min, on.rename, lambda b: b._replace(symbol=FORMER_SYMBOL))
     change(SERIES_MOVE, on.series_move, date.max, lambda b: b._replace(series="BE", delivery=None))
@@ -97,9 +105,17 @@ def demo_market(end: DateLike) -> Market:
     market.companies = [
         c._replace(face_value=2) if c.symbol == SPLIT else c for c in market.companies
     ]
-    symbols = [share.symbol for share in shares]
-    market.indices = {"nifty50": symbols[:10], "nifty500": symbols}
+    market.indices, market.levels = indices, levels
     return market
+
+
+def _levels(members: list[list[Bar]]) -> dict[date, Decimal]:
+    """An index that begins at 20,000, with equal money in each member."""
+    growth = [[bar.close / bars[0].close for bar in bars] for bars in members]
+    return {
+        bar.day: round(20_000 * sum(each, Decimal()) / len(members), 2)
+        for bar, *each in zip(members[0], *growth, strict=True)
+    }
 
 
 def _undo(bar: Bar, times: int = 1, plus: int = 0) -> Bar:

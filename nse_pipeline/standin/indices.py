@@ -1,4 +1,4 @@
-"""The daily file of index levels, for two indices that wander with the date."""
+"""The daily file of index levels, for two indices: the market's own, or two that wander."""
 
 from datetime import date
 from decimal import Decimal
@@ -30,7 +30,8 @@ def write(market: Market, day: date) -> bytes | None:
     before = max((session for session in market.sessions if session < day), default=day)
     lines = [_HEADER]
     for name in _BASES:
-        start, close = level(name, before), level(name, day)
+        own = market.levels.get(name)
+        start, close = (own[on] if own else level(name, on) for on in (before, day))
         high, low, change = max(start, close) + 20, min(start, close) - 20, close - start
         figures = f"{start},{high},{low},{close},{change},{change / start * 100:.2f}"
         lines.append(f"{name},{day:%d-%m-%Y},{figures},250000000,21000.5,21.5,3.4,1.25")

@@ -70,6 +70,7 @@ class Market:
     renames: list[Rename] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
     indices: dict[str, list[str]] = field(default_factory=dict)  # "nifty50" to its symbols
+    levels: dict[str, dict[date, Decimal]] = field(default_factory=dict)  # by name; else invented
 
     @classmethod
     def of(

@@ -21,6 +21,7 @@ from nse_pipeline.standin import (
     bar,
     writers,
 )
+from nse_pipeline.standin.portfolio import metadata as portfolio_metadata
 from nse_pipeline_tests.support.logs import log_everything
 from nse_pipeline_tests.support.looking import as_printed, cells, days_of, share, stored, windows
 
@@ -112,7 +113,8 @@ def page(text):
     return Answer(200, text.encode())
 
 
-def failure_cases(metadata):
+def failure_cases():
+    metadata = portfolio_metadata(Market.of(BARS).companies[0], ID)
     mapping = metadata["providerMappings"][0]
 
     def described(**changes):
@@ -142,17 +144,25 @@ def failure_cases(metadata):
     yield "NO_VALID_HISTORY", HISTORY, page(f"{HEADER}\n{GOOD.replace('ACME', 'OTHER')}")
 
 
-def test_each_failure_is_named_and_leaves_the_bars_unchanged(database, portfolio):
+@pytest.mark.parametrize(
+    ("reason", "path", "answer"), [pytest.param(*case, id=case[0]) for case in failure_cases()]
+)
+def test_a_failure_is_named_and_leaves_the_bars_unchanged(portfolio, reason, path, answer):
     assert fetch(ID).inserted == 5
     before = stored()
-    for reason, path, answer in failure_cases(portfolio.instruments[ID]):
-        portfolio.script(path, answer, repeat=True)
-        seconds = 0.7 if reason.endswith("TIMEOUT") else 30
-        result = fetch(ID, settings=nse.Settings(timeout_seconds=seconds, max_retries=0))
-        portfolio.script(path)
-        assert (result.status, result.failure_reason) == ("FAILED", reason)
-        assert result.persisted_rows == 0 and result.message.count(". ") >= 1
-        assert stored() == before
+    portfolio.script(path, answer, repeat=True)
+    seconds = 0.7 if reason.endswith("TIMEOUT") else 30
+    result = fetch(ID, settings=nse.Settings(timeout_seconds=seconds, max_retries=0))
+    assert (result.status, result.failure_reason) == ("FAILED", reason)
+    assert result.persisted_rows == 0 and result.message.count(". ") >= 1
+    assert stored() == before
+
+
+def test_the_instrument_can_be_given_as_a_global_instrument_id(portfolio):
+    window = {"start": WEEK[0], "end": WEEK[1]}
+    assert nse.populate_daily_bars(global_instrument_id=ID, **window).inserted == 5
+    for both_or_none in ({"instrument": ID, "global_instrument_id": ID}, {}):
+        assert nse.populate_daily_bars(**both_or_none).failure_reason == "INVALID_OPTION"
 
 
 def test_a_reply_that_fails_is_archived_all_the_same(standin, home):

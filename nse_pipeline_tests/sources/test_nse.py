@@ -168,3 +168,19 @@ def test_a_redirect_loop_ends(standin, client):
 def test_which_redirects_are_allowed(target, allowed):
     settings = Settings(files_url="https://mirror.example")
     assert may_follow("https://www.nseindia.com/x", URL(target), settings) is allowed
+
+
+def test_a_deadline_ends_a_hang_whatever_the_timeout_and_retries(standin, backoff, caplog):
+    caplog.set_level("INFO", "nse_pipeline")
+    standin.script(FILE, Answer(delay=60), repeat=True)
+    with Client(Settings(timeout_seconds=50), seconds=1) as client:
+        for _ in range(2):
+            fails("OUT_OF_TIME", client.file, FILE)
+    assert client.requests == 1 and f"Asking for {standin.url}{FILE}" in caplog.text
+
+
+def test_no_retry_waits_past_the_deadline(standin, backoff):
+    standin.script(FILE, Answer(503, headers={"Retry-After": "30"}))
+    with Client(Settings(), seconds=20) as client:
+        fails("FILE_HTTP_503", client.file, FILE)
+    assert backoff == []

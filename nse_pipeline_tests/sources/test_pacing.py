@@ -14,7 +14,8 @@ from itertools import pairwise
 import pytest
 from filelock import FileLock, Timeout
 
-from nse_pipeline.errors import StorageError
+from nse_pipeline.errors import StorageError, TransportError
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources import pacing
 from nse_pipeline.standin import BOOTSTRAP, HISTORY, Answer
@@ -183,3 +184,16 @@ def test_ctrl_c_ends_a_hanging_request_and_frees_the_lock(standin, client, reque
     with pytest.raises(KeyboardInterrupt):
         client.file("/hang")
     assert client.file(FILE).status == 200
+
+
+def test_a_turn_held_on_another_machine_is_given_up(standin, postgres):
+    settings = Settings(database_url=(url := postgres.create_database()))
+    database = Storage(settings).database
+    with (
+        database.request_turn(),
+        Client(settings, database.request_turn, seconds=1) as client,
+        pytest.raises(TransportError, match="Another nse-pipeline process"),
+    ):
+        client.file(FILE)
+    assert standin.log == []
+    postgres.drop_database(url)

@@ -46,6 +46,7 @@ def test_the_demo_shows_each_event_whatever_day_it_ends(end):
         return float(b.open / b.prev_close)
 
     assert len(market.companies) == 42
+    assert list(market.levels[demo.INDEX]) == list(market.sessions)
     assert [day for day in market.sessions if not is_weekday(day)] == [on.weekend_session]
     assert is_weekday(on.holiday) and on.holiday not in market.sessions
     assert [(b.symbol, b.day) for b in bars if b.high < b.low] == [
