@@ -1,14 +1,14 @@
 """The verdict on a run: what it wanted and still lacks, as failures and notes."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 
 from nse_pipeline.datasets.catalog import DATASETS
 from nse_pipeline.datasets.schedules import DAILY_KINDS, DELIVERY_KINDS, SCHEDULES
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import Span, days_in, describe_span, is_weekday, spans_of, today
+from nse_pipeline.domain.pauses import HOST_NAMES
 from nse_pipeline.domain.planning import Stored, Wanted, is_due
 from nse_pipeline.domain.requests import DELIVERY, HISTORY, PRICES, PROBE
 from nse_pipeline.domain.wording import some_of
@@ -17,7 +17,7 @@ from nse_pipeline.ingest.stored import read_stored
 from nse_pipeline.loading.summary import Failure, Summary
 
 _SHOWN = 5
-_MOVED = "Its path may have moved: `nse-pipeline doctor` finds out. The next sync asks again."
+_OF_BARS = (HISTORY, *DAILY_KINDS)
 
 
 @dataclass
@@ -28,50 +28,47 @@ class Review(Summary):
 def review(runner: Runner, wanted: Wanted) -> Review:
     """Bars that are lacking are failures. Lists and actions are too, if no bars were wanted."""
     result, for_bars = Review(), bool(wanted.days or wanted.shares)
-    outcomes = [outcome for outcome in runner.outcomes if outcome.request.kind != PROBE]
-    stored = read_stored(runner.storage, replace(wanted, refresh=False))
-    hosts = {DATASETS[kind].host for kind in wanted.kinds}
-    stopped = {host: error for host, error in runner.stopped.items() if host in hosts}
-    bars = [o for o in outcomes if o.request.kind in (HISTORY, *DAILY_KINDS)]
-    if runner.cut_short:
-        stopped = runner.stopped
-    else:
-        result.failures += _bad_replies(bars, stored.calendar, result.notes)
-        asked = {o.request.day for o in bars if o.request.kind == PRICES}
-        days = {*wanted.days, *asked} - {request.day for request in runner.held}
-        result.failures += _lacking_days(bars, stored.calendar, days, result.notes)
-        failed = bool(result.failures)
-        if failed and all(outcome.kind != "received" for outcome in bars):
-            result.status = "FAILED"
-        result.missing_sessions = [g for g in stored.calendar.gaps() if days >= set(days_in(*g))]
-        message = "A session is missing, and NSE gave no file for it. Import one, or sync later."
-        for gap in result.missing_sessions:
-            result.failures.append(Failure(describe_span(*gap), "MISSING_SESSION", message))
-        result.notes += _about_shares(stored, result.missing_sessions)
-        result.notes += _about_days(stored.calendar, days, wanted.kinds)
-
-    # One line for each dataset that is not bars, with its last error.
-    subjects, errors = defaultdict(list), {}
-    for request, _, _, error in outcomes:
-        dataset = DATASETS[request.kind]
-        if error and request.kind not in (HISTORY, *DAILY_KINDS) and dataset.host not in stopped:
-            subjects[dataset.title].append(request.subject)
-            errors[dataset.title] = error
-    others = {f"{t} ({', '.join(dict.fromkeys(subjects[t]))})": e for t, e in errors.items()}
-    for host, error in stopped.items():
-        kinds = (kind for kind in wanted.kinds if kind not in (HISTORY, *DAILY_KINDS))
-        lost = [DATASETS[kind].title for kind in kinds if DATASETS[kind].host == host]
-        others[" or ".join(lost) if for_bars and not runner.cut_short else "NSE"] = error
-    for subject, error in others.items():
-        if for_bars and subject != "NSE":
+    bars = [outcome for outcome in runner.outcomes if outcome.request.kind in _OF_BARS]
+    lacking = {
+        f"{DATASETS[request.kind].title} ({request.subject})": error
+        for request, _, _, error in runner.outcomes
+        if error and request.kind not in (*_OF_BARS, PROBE) and error not in runner.stopped.values()
+    }
+    for host, error in runner.stopped.items():
+        lost = [DATASETS[kind] for kind in wanted.kinds if kind not in _OF_BARS]
+        titles = " or ".join(dataset.title for dataset in lost if dataset.host == host)
+        if runner.cut_short or not for_bars:
+            result.failures.append(Failure("NSE", error.reason, error.message))
+        elif titles:
+            lacking[f"{titles} from {HOST_NAMES[host]}"] = error
+    if not runner.cut_short:
+        _review_bars(runner, wanted, bars, result)
+    for subject, error in lacking.items():
+        if for_bars:
             result.notes.append(f"No {subject}: {error.message}")
         else:
             result.failures.append(Failure(subject, error.reason, error.message))
-    nothing_came = not for_bars and all(outcome.error for outcome in outcomes)
-    if runner.cut_short or (result.failures and nothing_came):
+    nothing_came = all(outcome.error for outcome in (bars if for_bars else runner.outcomes))
+    if runner.cut_short or (nothing_came and result.failures[len(result.missing_sessions) :]):
         result.status = "FAILED"
     result.count(runner.loader.loads)
     return result
+
+
+def _review_bars(runner: Runner, wanted: Wanted, bars: list[Outcome], result: Review) -> None:
+    stored = read_stored(runner.storage, wanted)
+    calendar, held = stored.calendar, {request.day for request in runner.held}
+    prices = {o.request.day: o for o in bars if o.request.kind == PRICES}
+    days = {*wanted.days, *prices} - held
+    result.missing_sessions = [gap for gap in calendar.gaps() if days >= set(days_in(*gap))]
+    message = "A session is missing, and NSE gave no file for it. Import one, or sync later."
+    for gap in result.missing_sessions:
+        result.failures.append(Failure(describe_span(*gap), "MISSING_SESSION", message))
+    result.failures += _bad_replies(bars, calendar, result.notes)
+    result.failures += _moved_path(prices, calendar, days, held)
+    result.failures += _partial_days(prices, calendar, days, result.notes)
+    result.notes += _about_shares(stored, result.missing_sessions)
+    result.notes += _about_days(calendar, days, wanted.kinds)
 
 
 def _bad_replies(bars: list[Outcome], calendar: Calendar, notes: list[str]) -> Iterator[Failure]:
@@ -87,20 +84,32 @@ def _bad_replies(bars: list[Outcome], calendar: Calendar, notes: list[str]) -> I
             yield Failure(str(request), error.reason, error.message)
 
 
-def _lacking_days(
-    bars: list[Outcome], calendar: Calendar, days: set[date], notes: list[str]
+def _moved_path(
+    prices: dict[date, Outcome], calendar: Calendar, days: set[date], held: set[date]
 ) -> Iterator[Failure]:
-    prices = {outcome.request.day: outcome for outcome in bars if outcome.request.kind == PRICES}
-    absent = [day for day, outcome in prices.items() if outcome.kind == "absent" and day < today()]
-    if spans := [span for span in calendar.unserved if not days.isdisjoint(days_in(*span))]:
-        cause = "NSE has no file of prices for longer than any holiday."
-        yield Failure(_listed(spans), "PATH_MOVED", f"{cause} {_MOVED}")
-    elif known := [day for day in absent if calendar.has(PRICES, day)]:
-        cause = "NSE has no file of prices for a session that is stored."
-        yield Failure(_listed(spans_of(known, 3)), "PATH_MOVED", f"{cause} {_MOVED}")
+    runs = ((span, set(days_in(*span))) for span in calendar.unserved)
+    spans, cause = (
+        [s for s, run in runs if run & days and not run & held],
+        "longer than any holiday",
+    )
+    if not spans:
+        absent = (day for day, outcome in prices.items() if outcome.kind == "absent")
+        known = (day for day in absent if day < today() and calendar.has(PRICES, day))
+        spans, cause = spans_of(known, reach=3), "a session that is stored"
+    if spans:
+        yield Failure(
+            _listed(spans),
+            "PATH_MOVED",
+            f"NSE has no file of prices for {cause}. Its path may have moved: "
+            "`nse-pipeline doctor` finds out. The next sync asks again.",
+        )
+
+
+def _partial_days(
+    prices: dict[date, Outcome], calendar: Calendar, days: set[date], notes: list[str]
+) -> Iterator[Failure]:
     for day in sorted(days.intersection(prices)):
-        state, reason = calendar.day(day)
-        load = prices[day].load
+        (state, reason), load = calendar.day(day), prices[day].load
         if state == "partial" and load and load.unchanged and not load.inserted:
             notes.append(f"{day}: NSE sent the same short file again. {reason}")
         elif state == "partial":

@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
     @property
     def load(self) -> Load | None:
-        return self.parsed and self.parsed.load
+        return self.parsed.load if self.parsed else None
 
     def require(self) -> Parsed:
         if self.error:
@@ -138,7 +138,7 @@ class Runner:
         if dataset.host in self.stopped:
             return Outcome(request, "failed", error=self.stopped[dataset.host])
         capture, error = self._capture(dataset, request, instrument)
-        parsed = capture and self._read(capture, instrument)
+        parsed = self._read(capture, instrument) if capture else None
         if parsed and (reason := parsed.load.failure_reason):
             error = error or ContentError(reason, parsed.load.message)
         outcome = Outcome(request, "failed" if error else "received", parsed, error)
@@ -146,7 +146,8 @@ class Runner:
             outcome = outcome._replace(kind="absent")
         elif not (error or self._store) and request.kind in DAILY_KINDS:
             self.held.add(request)
-        self.outcomes.append(outcome._replace(parsed=parsed and Parsed(parsed.load)))  # no bars
+        # Without its rows, or a long run would keep them all.
+        self.outcomes.append(outcome._replace(parsed=Parsed(parsed.load) if parsed else None))
         return outcome
 
     def current_list(self, kind: str, subject: str, refresh: bool = False) -> Outcome:

@@ -84,7 +84,7 @@ class ShareFinder:
         self, directory: Directory, name: str, listed: bool, resolved: Resolved | None = None
     ) -> Share:
         known = directory.get(resolved.provider_symbol if resolved else name)
-        start = self._start or default_start(known and known.traded, self._end)
+        start = self._start or default_start(known.traded if known else None, self._end)
         return Share(name, (start, self._end), listed, resolved)
 
     def _fetch_members(self, index: str) -> list[str]:

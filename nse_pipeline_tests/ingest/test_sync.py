@@ -240,7 +240,7 @@ def test_failing_actions_do_not_hold_back_the_bars(standin):
     standin.script(ACTIONS, 404, repeat=True)
     result = nse.sync(None, *WEEK)
     assert (result.status, result.inserted) == ("SUCCESS", 60)
-    assert "No corporate actions (main, sme, etf)" in result.notes[0]
+    assert "No corporate actions (main)" in result.notes[0]
 
 
 def test_actions_alone_ask_for_no_bars(standin):
