@@ -12,7 +12,7 @@ from nse_pipeline.datasets.schedules import DAILY_KINDS, DELIVERY_KINDS
 from nse_pipeline.domain.days import FIRST_SESSION, DateLike, as_range, days_in, today
 from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.planning import Share, Wanted, default_start
-from nse_pipeline.domain.requests import HISTORY, PRICES, ByRange, Request
+from nse_pipeline.domain.requests import HISTORY, PRICES, ByRange, EachSession, Request
 from nse_pipeline.errors import UsageError
 from nse_pipeline.ingest.choice import chosen
 from nse_pipeline.ingest.resolve import LISTS
@@ -23,6 +23,8 @@ from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import calendar, reminders
+
+_MOST_WITHOUT_THE_SITE = 150  # requests: over a month of the market
 
 
 @dataclass
@@ -119,6 +121,7 @@ def sync(
             if not only_actions:
                 reminders.remember(storage.database, reminder, oldest)
             runner.run(wanted)
+            wanted = _without_the_site(runner, wanted, finder.remarks.notes)
             result = SyncResult(**vars(review(runner, wanted)), plan=result.plan)
             if not (only_actions or result.failures) and oldest == str(since):
                 reminders.remember(storage.database, reminder, None)
@@ -148,6 +151,28 @@ def _bars(
     traded = (found.traded for share in shares if (found := directory.get(share.symbol)))
     start = min(span[0] for span in (*(share.span for share in shares), *traded) if span)
     return Wanted([kind for kind in kinds if kind in needed], shares=shares, start=start, end=end)
+
+
+def _without_the_site(runner: Runner, wanted: Wanted, notes: list[str]) -> Wanted:
+    """If the site gives no session, a short range of shares comes from the market's files."""
+    answered = any(outcome.load for outcome in runner.outcomes if outcome.request.kind == HISTORY)
+    settings = runner.storage.settings
+    if not runner.cut_short or "files" in runner.stopped or answered or settings.portfolio_url:
+        return wanted
+    shares = [share._replace(listed=False) for share in wanted.shares]
+    kinds = dict.fromkeys([*wanted.kinds, *chosen(settings, EachSession)])
+    market = replace(wanted, kinds=kinds, shares=shares)
+    if (count := len(runner.plan(market))) > _MOST_WITHOUT_THE_SITE:
+        start = min(share.span[0] for share in shares)
+        command = f"nse-pipeline sync --start {start} --end {wanted.end}"
+        notes.append(
+            f"`{command}` needs no site: it takes the market, in about {count:,} requests."
+        )
+        return wanted
+    runner.cut_short = False
+    runner.outcomes = [outcome for outcome in runner.outcomes if outcome.request.kind != HISTORY]
+    runner.run(market)
+    return market
 
 
 def _cost(requests: Sequence[Request], start: date, end: date, settings: Settings) -> Cost:

@@ -95,6 +95,16 @@ def test_a_site_that_refuses_does_not_stop_the_files(standin, clock):
     assert not standin.requests(BOOTSTRAP)
 
 
+def test_named_shares_come_from_the_files_when_the_site_refuses_unless_that_is_costly(standin):
+    standin.script(BOOTSTRAP, 403, repeat=True)
+    result = nse.sync("FAKE0001", *WEEK)
+    assert (result.status, len(days_of("FAKE0001"))) == ("SUCCESS", 5)
+    assert "No corporate actions from NSE's site" in result.notes[0]
+    result = nse.sync("FAKE0001", "2025-01-01", WEEK[1])
+    assert failures(result) == [("NSE", "BOOTSTRAP_HTTP_403")] and len(daily_files(standin)) == 10
+    assert f"sync --start 2025-01-01 --end {WEEK[1]}`" in result.notes[0]
+
+
 def test_access_denied_pauses_at_once_and_unattended_work_then_asks_nothing(standin):
     standin.script("*", DENIED, repeat=True)
     assert failures(nse.sync(None, *WEEK)) == [("NSE", "BLOCKED")]
