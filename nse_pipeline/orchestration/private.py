@@ -32,7 +32,7 @@ class Failed(DagsterUserCodeProcessError, dg.Failure):
 def silent_outputs(names: Iterable[str]) -> list[dg.Output[None]]:
     """They let the next steps run. Plain outputs would also turn every day of a range green."""
     marker = {SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True}
-    return [dg.Output(None, name, metadata=marker) for name in sorted(names)]
+    return [dg.Output(None, name, metadata=marker) for name in names]
 
 
 def check_target(record: dg.EventLogRecord) -> AssetCheckEvaluationTargetMaterializationData:

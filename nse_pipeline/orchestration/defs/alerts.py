@@ -1,10 +1,13 @@
 """What the webhook is told."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import dagster as dg
 
 from nse_pipeline.domain.findings import Finding
+from nse_pipeline.errors import NsePipelineError
+from nse_pipeline.loading.summary import Failure
+from nse_pipeline.orchestration.defs.history import TURN, runs_of_turn
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
 from nse_pipeline.settings import Settings
 from nse_pipeline.sources.webhook import notify
@@ -17,20 +20,34 @@ from nse_pipeline.sources.webhook import notify
     monitor_all_code_locations=True,  # a script's runs belong to none
 )
 def failure_sensor(context: dg.RunFailureSensorContext, settings: PipelineSettings) -> None:
-    run = context.dagster_run
-    # Another error's own text could hold a secret.
-    reason, message = "RUN_FAILED", "The run's log has the details."
-    for event in context.get_step_failure_events()[:1]:
-        failure = event.step_failure_data
-        details = failure.user_failure_data.metadata if failure.user_failure_data else {}
-        if "failure_reason" in details:
-            reason, message = (str(details[name].value) for name in ("failure_reason", "message"))
+    run, instance = context.dagster_run, context.instance
+    reason, message = _cause(instance, run.run_id)
+    if TURN in run.tags:  # a sensor's further tries are no news
+        tries = [one.run_id for one in runs_of_turn(instance, run.job_name, run.tags[TURN])]
+        earlier = tries[tries.index(run.run_id) + 1 :]
+        if any(_cause(instance, run_id)[0] == reason for run_id in earlier):
+            return
     keys = sorted(key.to_user_string() for key in run.asset_selection or ())
     name = ", ".join(keys) if run.job_name.startswith("__") and keys else run.job_name
     subject = f"{name} {context.partition_key or ''}".strip()
     with settings.storage() as storage:
         text = f"{subject} failed. {reason}: {message}"
         notify(storage.settings, "run_failed", text, run_id=run.run_id, failure_reason=reason)
+
+
+def _cause(instance: dg.DagsterInstance, run_id: str) -> tuple[str, str]:
+    for entry in instance.all_logs(run_id, dg.DagsterEventType.STEP_FAILURE):
+        failure = entry.get_dagster_event().step_failure_data.user_failure_data
+        if failure and "failure_reason" in (details := failure.metadata):
+            return str(details["failure_reason"].value), str(details["message"].value)
+    return "RUN_FAILED", "The run's log has the details."  # another error's text may hold a secret
+
+
+def as_error(failures: Sequence[Failure]) -> NsePipelineError:
+    """The first reason, and each of the first few messages once."""
+    subjects = {failure.message: failure.subject for failure in reversed(failures)}
+    causes = [f"{subject}: {message}" for message, subject in reversed(subjects.items())]
+    return NsePipelineError(failures[0].reason, " ".join(causes[:5]))
 
 
 def tell_errors(settings: Settings, run_id: str, subject: str, findings: Iterable[Finding]) -> bool:

@@ -10,9 +10,10 @@ from nse_pipeline.orchestration.defs.history import latest_events
 from nse_pipeline.orchestration.defs.metadata import findings_table
 from nse_pipeline.orchestration.private import check_target
 
-OTHERS = "other_checks"
+OTHERS, ARRIVED = "other_checks", "file_arrived"
 _MEANING = CHECKS | {
-    OTHERS: "No other check finds an error: turnover, delivery, or a session's count of rows."
+    OTHERS: "No other check finds an error: turnover, delivery, or a session's count of rows.",
+    ARRIVED: "Each file that was asked for has come, or the market was closed.",
 }
 
 
@@ -45,11 +46,12 @@ def by_check(names: Collection[str], findings: Sequence[Finding]) -> dict[str, l
 
 
 def evaluations(
-    instance: dg.DagsterInstance, asset: str, reviews: Mapping[str, Review]
+    instance: dg.DagsterInstance, asset: str, reviews: Mapping[str, Review], blocking: bool = False
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """Call it once the partitions are materialized: each result points to its materialization.
 
     An AssetCheckResult would do, but in a run over a range it names no partition.
+    "Re-execute from asset failure" repeats a partly materialized asset only if `blocking`.
     """
     targets = latest_events(instance, asset, reviews)
     for partition, review in reviews.items():
@@ -65,6 +67,6 @@ def evaluations(
                 metadata=shown | listed,
                 target_materialization_data=target,
                 severity=dg.AssetCheckSeverity.WARN if mild else dg.AssetCheckSeverity.ERROR,
-                blocking=False,
+                blocking=blocking,
                 partition=partition,
             )

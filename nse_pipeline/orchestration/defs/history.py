@@ -4,6 +4,11 @@ from collections.abc import Collection, Sequence
 
 import dagster as dg
 
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.store import reminders
+
+TURN = "nse_pipeline/turn"  # the tag that a sensor's tries at one piece of work share
+
 _STARTED = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
 
 
@@ -13,6 +18,21 @@ def started_runs(instance: dg.DagsterInstance) -> Sequence[dg.DagsterRun]:
 
 def unfinished_runs(instance: dg.DagsterInstance) -> Sequence[dg.DagsterRun]:
     return instance.get_runs(dg.RunsFilter(statuses=[*_STARTED, dg.DagsterRunStatus.QUEUED]))
+
+
+def runs_of_turn(instance: dg.DagsterInstance, job: str, turn: str) -> Sequence[dg.DagsterRun]:
+    return instance.get_runs(dg.RunsFilter(job_name=job, tags={TURN: turn}))
+
+
+def is_unattended(instance: dg.DagsterInstance, run: dg.DagsterRun, storage: Storage) -> bool:
+    """Whether the run must heed a pause. A retry is a click, whatever launched the first run."""
+    if run.parent_run_id:
+        return False
+    if backfill := instance.get_backfill(run.tags.get("dagster/backfill", "")):
+        # A person asked for it, but not in the knowledge of a block that came later.
+        began = [pause.since.timestamp() for pause in reminders.pauses(storage.database)]
+        return not began or max(began) > backfill.backfill_timestamp
+    return "dagster/sensor_name" in run.tags or "dagster/schedule_name" in run.tags
 
 
 def latest_events(

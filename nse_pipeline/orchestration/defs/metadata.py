@@ -76,17 +76,12 @@ def of_capture(capture: Capture, links: Links) -> Metadata:
     return page(links.share(capture.subject or "")) | fields(described)
 
 
-def of_files(loads: Iterable[Load]) -> Metadata:
-    """One day's market files: the latest of each layout."""
-    shown: Metadata = {}
-    for load in loads:
-        kind = "delivery" if load.layout == "full" else "prices"
-        shown[f"{kind}_url"] = load.capture.source
-        shown[f"{kind}_sha256"] = load.capture.sha256
-        shown |= {f"{kind}_{name}": count for name, count in row_counts(load).items()}
-    return shown
+def of_file(load: Load, counts: bool) -> Metadata:
+    shown = {"url": load.capture.source, "sha256": load.capture.sha256}
+    named = shown | row_counts(load) if counts else shown
+    return {f"{load.dataset}_{name}": value for name, value in named.items()}
 
 
-def of_summary(summary: Summary) -> Metadata:
+def of_summary(summary: Summary, links: Links) -> Metadata:
     counts = {n: v for n, v in vars(summary).items() if isinstance(v, int | str | date)}
-    return fields(counts | {"notes": " ".join(summary.notes)})
+    return page(links.market()) | fields({"notes": " ".join(summary.notes)} | counts)

@@ -11,7 +11,8 @@ from nse_pipeline.domain.days import now
 from nse_pipeline.domain.records import Load
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.orchestration.defs import market_days, metadata, shares
+from nse_pipeline.orchestration.defs import metadata, shares
+from nse_pipeline.orchestration.defs.days import BARS, Days, around, days_of
 from nse_pipeline.orchestration.defs.history import latest_events, unfinished_runs
 from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS, by_instrument
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
@@ -38,10 +39,10 @@ class Unshown:
             known = calendar.calendar(connection)
         days: dict[date, int] = {}
         for load in loads:
-            if load.bars_of == "market":
-                days |= dict.fromkeys(market_days.around(known, market_days.days_of(load)), load.id)
+            if not load.failure_reason:
+                days |= dict.fromkeys(around(known, days_of(load)), load.id)
         changed = {str(day): days[day] for day in sorted(days, reverse=True)}
-        stale = islice(self._stale("market_bars", changed), _DAYS_AT_ONCE)
+        stale = islice(self._stale(BARS, changed), _DAYS_AT_ONCE)
         self.days = sorted(map(date.fromisoformat, stale))
         self.shares = self._shares(loads, max(days.values(), default=0))
 
@@ -103,9 +104,9 @@ def show_op(
                     yield dg.AssetMaterialization("instrument_csv", None, shown, symbol)
             findings = shares.findings_of(storage, loads)
             yield from shares.events(storage, instance, loads, findings, unshown.version)
-        if days := unshown.days:
-            found = market_days.check_days(storage, days)
-            yield from market_days.events(storage, instance, days, found, unshown.version)
+        if unshown.days:
+            state = Days(storage, unshown.days)
+            yield from state.events(instance, state.assets)
 
 
 def _shows(record: dg.EventLogRecord | None, load: Load) -> bool:

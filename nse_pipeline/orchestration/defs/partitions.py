@@ -1,5 +1,7 @@
 """The two ways in which assets are divided: by instrument and by day."""
 
+from datetime import date
+
 import dagster as dg
 
 from nse_pipeline.domain.days import FIRST_SESSION
@@ -14,4 +16,10 @@ by_day = dg.DailyPartitionsDefinition(
 )
 in_ranges = dg.BackfillPolicy.multi_run(DAYS_IN_A_RUN)
 
-RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
+
+def range_tags(first: date, last: date) -> dict[str, str]:
+    """The tags of a run over these days."""
+    return {
+        "dagster/asset_partition_range_start": str(first),
+        "dagster/asset_partition_range_end": str(last),
+    }

@@ -38,7 +38,7 @@ def findings_of(storage: Storage, symbols: Collection[str]) -> dict[str, list[Fi
     """What the checks find in all the stored bars of each share."""
     directory, found = storage.directory(symbols), defaultdict(list)
     if known := [symbol for symbol in symbols if directory.get(symbol)]:
-        for finding in check(known, settings=storage.settings).findings:
+        for finding in check(known, settings=storage.settings).rows():
             if finding.symbol:
                 found[symbol_of(directory, finding.symbol)].append(finding)
     return found

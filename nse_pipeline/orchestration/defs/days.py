@@ -1,0 +1,187 @@
+"""What a day's partitions show. The calendar alone says whether a day is stored or closed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date
+
+import dagster as dg
+
+from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.domain.calendar import Calendar
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, days_in
+from nse_pipeline.domain.findings import Finding, Severity
+from nse_pipeline.domain.records import NO_SUCH_FILE, Load
+from nse_pipeline.domain.requests import PRICES, EachSession, Request
+from nse_pipeline.ingest.choice import chosen
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.loading.summary import Failure
+from nse_pipeline.orchestration.defs import checks, metadata
+from nse_pipeline.pages.links import Links
+from nse_pipeline.quality.checks import check
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import calendar, ledger
+
+FILES, BARS = "market_files", "market_bars"
+_SHOWN_BESIDE = ("closed", "missing")
+_CHECKS = {
+    FILES: (checks.ARRIVED,),
+    BARS: ("ohlc_range", "rejected_rows", "missing_session", checks.OTHERS),
+}
+
+
+def assets_of(settings: Settings) -> dict[str, list[str]]:
+    """Each daily asset with its datasets: one for the bars, and one for each extra."""
+    assets: dict[str, list[str]] = {FILES: chosen(settings, EachSession), BARS: []}
+    for kind in assets[FILES]:
+        assets.setdefault(f"market_{DATASETS[kind].extra or 'bars'}", []).append(kind)
+    return assets
+
+
+def checks_of(asset: str) -> Sequence[str]:
+    return _CHECKS.get(asset, (checks.ARRIVED, "rejected_rows"))
+
+
+def days_of(load: Load) -> list[date]:
+    """The days that a daily file held."""
+    daily = load.dataset in DATASETS and isinstance(DATASETS[load.dataset].due, EachSession)
+    first, last = load.first_date or load.capture.start, load.last_date or load.capture.end
+    return days_in(first, last) if daily and first and last else []
+
+
+def around(known: Calendar, days: Iterable[date]) -> set[date]:
+    """The days, and those next to them that they can have shown to be closed or missing."""
+    found = set(days)
+    for day in list(found):
+        for step in (-DAY, DAY):
+            near = day + step
+            while (
+                near not in found and near >= FIRST_SESSION and known.state(near) in _SHOWN_BESIDE
+            ):
+                found.add(near)
+                near += step
+    return found
+
+
+class Days:
+    """The present state of some days.
+
+    Args:
+        storage: The store that is described.
+        days: The days. Those beside them that are closed or missing are shown too.
+        held: The files that are archived and not yet loaded.
+        failure: Why the run that asked for these days fails, if it does.
+    """
+
+    def __init__(
+        self,
+        storage: Storage,
+        days: Collection[date],
+        held: Collection[Request] = (),
+        failure: Failure | None = None,
+    ) -> None:
+        self.assets, self._links = assets_of(storage.settings), Links.of(storage.settings)
+        self._asked, self._failure = set(days), failure
+        self._held = {(request.kind, request.start) for request in held}
+        self._version = metadata.store_version(storage)
+        with storage.database.read() as connection:
+            self.calendar = calendar.calendar(connection)
+            self.days = sorted(around(self.calendar, days))
+            span = self.days[0], self.days[-1]
+            loads = ledger.daily_loads(connection, self.assets[FILES], *span)
+        self._loads = {(load.dataset, day): load for load in loads for day in days_of(load)}
+        self.findings: dict[date, list[Finding]] = defaultdict(list)
+        for row in check(None, *span, settings=storage.settings).rows():
+            for day in [row.end] if row.symbol else days_in(row.start, row.end):
+                self.findings[day].append(row)
+
+    def is_green(self, asset: str, day: date) -> bool:
+        archived = asset == FILES and (PRICES, day) in self._held
+        return archived or is_stored(self.calendar, asset, self.assets[asset], day)
+
+    def lacks(self, asset: str, day: date) -> bool:
+        """Whether the day is a session for which NSE should have this extra, and none is in."""
+        kinds = self.assets[asset]
+        schedules = (DATASETS[kind].due for kind in kinds)
+        due = any(isinstance(s, EachSession) and s.first <= day <= s.last for s in schedules)
+        had = self.is_green(asset, day) or any((kind, day) in self._held for kind in kinds)
+        return due and not had and self.is_green(FILES, day)
+
+    def events(
+        self, instance: dg.DagsterInstance, assets: Collection[str]
+    ) -> Iterator[dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation]:
+        """Dagster's instance must record each event before it takes the next."""
+        for asset in filter(assets.__contains__, self.assets):
+            reviews = {}
+            for day in self.days:
+                shown, page = self._shown(asset, day), self._links.report(day, day)
+                if self.is_green(asset, day):
+                    yield dg.AssetMaterialization(asset, metadata=shown, partition=str(day))
+                elif asset == BARS:
+                    yield dg.AssetObservation(asset, metadata=shown, partition=str(day))
+                if faults := self._faults(asset, day):
+                    reviews[str(day)] = checks.Review(faults, shown["evidence"], page)
+            yield from checks.evaluations(instance, asset, reviews, blocking=bool(self._failure))
+
+    def _shown(self, asset: str, day: date) -> metadata.Metadata:
+        state, reason = self.calendar.day(day)
+        shown: metadata.Metadata = {
+            "day": "market closed" if state == "closed" else state.replace("_", " "),
+            "evidence": reason,
+            **metadata.page(self._links.report(day, day)),
+        }
+        if asset == BARS:
+            shown["bars"] = session.rows if (session := self.calendar.sessions.get(day)) else 0
+        for kind in self.assets[asset]:
+            if load := self._loads.get((kind, day)):
+                shown |= metadata.of_file(load, counts=asset != FILES)
+        return shown | {metadata.VERSION: self._version}
+
+    def _faults(self, asset: str, day: date) -> dict[str, list[Finding]]:
+        """By check. A check that has nothing to go by is left out."""
+        green, found = self.is_green(asset, day), self.findings[day]
+        faults = checks.by_check(checks_of(asset), found if asset == BARS else [])
+        if asset == BARS:
+            faults["missing_session"] = faults["missing_session"] or self._unloaded(asset, day)
+            green = green or day in self.calendar.sessions
+        elif asset == FILES:
+            extras = [f for a in self.assets if a not in _CHECKS for f in self._late(a, day)]
+            missing = [] if green else [f for f in found if f.check == "missing_session"]
+            faults[checks.ARRIVED] = (missing or self._unloaded(asset, day)) + extras
+        else:
+            faults[checks.ARRIVED] = self._late(asset, day)
+            loads = (self._loads.get((kind, day)) for kind in self.assets[asset])
+            faults["rejected_rows"] = [
+                _finding(day, "warning", f"{load.rows_rejected} rows were rejected.", "check")
+                for load in loads
+                if load and load.rows_rejected
+            ]
+        return {name: rows for name, rows in faults.items() if rows or green}
+
+    def _unloaded(self, asset: str, day: date) -> list[Finding]:
+        """A day that the run left out when it failed."""
+        if self._failure and day in self._asked and not self.is_green(asset, day):
+            return [_finding(day, "error", f"It is not loaded. {self._failure.message}")]
+        return []
+
+    def _late(self, asset: str, day: date) -> list[Finding]:
+        if not self.lacks(asset, day):
+            return []
+        kinds = self.assets[asset]
+        title = DATASETS[kinds[0]].title
+        for refusals in filter(None, (self.calendar.refusals(kind, day) for kind in kinds)):
+            if (reason := refusals[-1].reason) in NO_SUCH_FILE:
+                return [_finding(day, "warning", f"NSE has not published the {title} file.")]
+            return [_finding(day, "error", f"NSE's {title} file was refused: {reason}.")]
+        return self._unloaded(asset, day)
+
+
+def is_stored(known: Calendar, asset: str, kinds: Iterable[str], day: date) -> bool:
+    """Whether the asset's data for that day is stored, or the day is proved closed."""
+    if asset in _CHECKS:
+        return known.state(day) in ("session", "closed")
+    return any(known.has(kind, day) for kind in kinds) or known.state(day) == "closed"
+
+
+def _finding(day: date, severity: Severity, message: str, command: str = "sync") -> Finding:
+    advice = f"Run `nse-pipeline {command} --start {day} --end {day}`."
+    return Finding(checks.ARRIVED, severity, None, day, day, message, advice)
