@@ -1,94 +1,124 @@
-"""Sensors and the schedule. Each is off until the user turns it on."""
+"""The sensors and the schedule that ask NSE or write. Each is off until the user turns it on.
 
-from datetime import timedelta
+None keeps a cursor: the plan says what is lacking, and the run history what has succeeded.
+"""
+
+from dataclasses import replace
+from datetime import date, timedelta
 from hashlib import sha256
 
 import dagster as dg
 
-from nse_pipeline.domain.days import DAY, INDIA, now, today
-from nse_pipeline.domain.planning import windows_over
-from nse_pipeline.errors import TransportError
-from nse_pipeline.ingest.blocks import pause_reason
-from nse_pipeline.ingest.home import Home
+from nse_pipeline.domain.days import DAY, INDIA, days_in, now, today
+from nse_pipeline.domain.pauses import HOST_NAMES, Host
+from nse_pipeline.domain.planning import Wanted, default_start, windows_over
+from nse_pipeline.domain.requests import EachSession
+from nse_pipeline.errors import NsePipelineError
+from nse_pipeline.ingest.choice import chosen
+from nse_pipeline.ingest.review import review
+from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.loading.summary import Failure
 from nse_pipeline.orchestration.defs import jobs, metadata
-from nse_pipeline.orchestration.defs.history import unfinished_runs
-from nse_pipeline.orchestration.defs.partitions import DAYS_IN_A_RUN, RANGE_TAGS
-from nse_pipeline.orchestration.defs.publication import newly_published, wanted_days
-from nse_pipeline.sources.webhook import notify
-from nse_pipeline.store import ledger
+from nse_pipeline.orchestration.defs.alerts import as_error
+from nse_pipeline.orchestration.defs.history import TURN, runs_of_turn, unfinished_runs
+from nse_pipeline.orchestration.defs.partitions import DAYS_IN_A_RUN, range_tags
+from nse_pipeline.orchestration.defs.resources import PipelineSettings
+from nse_pipeline.store import calendar, reminders
 
 Decision = dg.SkipReason | dg.RunRequest | list[dg.RunRequest]
 
-_BROKEN_LOADS = dg.RunsFilter(
-    job_name=jobs.load_market.name,
-    statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED],
-)
+_FIRST_DAYS = 7 * DAY  # what an empty store starts with
+_LOOK_SECONDS = 35  # Dagster gives a tick 60
+_EAGER_TRIES, _SLOWER = 3, 8
+_TRY = "nse_pipeline/try"
 
 
-def market_sensor(context: dg.SensorEvaluationContext) -> Decision:
-    """Loads each day once NSE publishes it. Once a day it also catches up, and rechecks."""
-    with Home() as home:
-        if reason := _wait(context, home, jobs.load_market.name):
-            return dg.SkipReason(reason)
-        # Looking here, not in a run, keeps "not yet" out of the run history.
-        try:
-            found = newly_published(home)
-        except TransportError as error:
-            if reason := pause_reason(home):
-                notify(home.settings, "run_failed", reason, failure_reason=error.reason)
-            return dg.SkipReason(reason or f"{error.reason}: {error.message}")
-        daily_round = context.cursor != str(today())
-        if not (found or daily_round):
-            return dg.SkipReason("NSE has published nothing new.")
-        context.update_cursor(str(today()))
-        end = today() if found and found.start == today() else today() - DAY
-        # Dagster runs a key once. The same file gets a new one only after a run that broke off.
-        broken = context.instance.get_runs_count(_BROKEN_LOADS)
-        cause = f"{today()} {found.sha256[:12] if found else 'round'} {broken}"
-        return [
-            dg.RunRequest(
-                f"{first} {last} {cause}",
-                tags=dict(zip(RANGE_TAGS, (str(first), str(last)), strict=True)),
-            )
-            for first, last in windows_over(wanted_days(home, end, daily_round), DAYS_IN_A_RUN)
-        ]
+def market_sensor(context: dg.SensorEvaluationContext, settings: PipelineSettings) -> Decision:
+    """Loads each day once NSE publishes it, catches up, and rechecks the last days once a day."""
+    instance, job = context.instance, jobs.load_market.name
+    if _is_busy(instance, job):
+        return dg.SkipReason(f"A run of {job} is in progress.")
+    with settings.storage() as storage:
+        days, tags = _look(storage, instance)
+    spans = windows_over(sorted(days), DAYS_IN_A_RUN)
+    requests = [dg.RunRequest(tags=tags | range_tags(*span)) for span in spans]
+    return requests or dg.SkipReason("NSE has published nothing new.")
 
 
-def watchlist_sensor(context: dg.SensorEvaluationContext) -> Decision:
+def _look(storage: Storage, instance: dg.DagsterInstance) -> tuple[set[date], dict[str, str]]:
+    """The days to load, and their runs' tags. Looking here keeps "not yet" out of the runs."""
+    with storage.database.read() as connection:
+        known = calendar.calendar(connection)
+    job, stored = jobs.load_market.name, known.days
+    start = default_start((stored[0], stored[-1]), today()) if stored else today() - _FIRST_DAYS
+    kinds = chosen(storage.settings, EachSession)
+    wanted = Wanted(kinds, days_in(start, today()), recheck=False, patience=_patience(storage))
+    with Runner(storage, unattended=True, store=False, seconds=_LOOK_SECONDS) as runner:
+        runner.run(wanted)
+        failures = review(runner, wanted).failures
+        days = {request.day for request in runner.held if request.day >= start}
+        failed = (outcome.request for outcome in runner.outcomes if outcome.kind == "failed")
+        lacking = {request.day for request in (*failed, *runner.plan(wanted))}
+        if pause := _paused(storage, "files"):
+            failures = [Failure("NSE", "PAUSED", pause)]
+        elif not runner.stopped and (turn := _try(storage, instance, job, f"{today()} round")):
+            rechecked = runner.plan(replace(wanted, recheck=True))
+            return {today() - DAY, *days, *(r.day for r in rechecked if r.day < today())}, turn
+        elif any(error.reason == "OUT_OF_TIME" for error in runner.stopped.values()):
+            days |= lacking
+    if days or not failures:
+        return days, {TURN: str(today())}
+    # One run a day is left to fail for it, which marks the days and tells the webhook.
+    if runs_of_turn(instance, job, turn := f"{today()} trouble"):
+        raise as_error(failures)
+    missing = {day for span in known.missing() for day in days_in(*span) if day >= start}
+    return (lacking | missing) or {today() - DAY}, {TURN: turn}
+
+
+def watchlist_sensor(context: dg.SensorEvaluationContext, settings: PipelineSettings) -> Decision:
     """Syncs `NSE_PIPELINE_WATCHLIST` after 19:00 in India, and after 07:00 for what came late."""
-    with Home() as home:
-        if not (names := home.settings.watchlist):
+    job = jobs.sync_watchlist.name
+    with settings.storage() as storage:
+        if not (names := storage.settings.watchlist):
             return dg.SkipReason("The watchlist is empty. Set NSE_PIPELINE_WATCHLIST.")
-        if reason := _wait(context, home, jobs.sync_watchlist.name):
-            return dg.SkipReason(reason)
-    moment = now().astimezone(INDIA) - timedelta(hours=7)
-    turn = f"{moment.date()} {moment.hour // 12} {sha256(str(names).encode()).hexdigest()[:8]}"
-    if context.cursor == turn:
-        return dg.SkipReason("The next sync is after 07:00 or 19:00 in India.")
-    context.update_cursor(turn)
-    return dg.RunRequest(turn)
+        if _is_busy(context.instance, job):
+            return dg.SkipReason(f"A run of {job} is in progress.")
+        if reason := _paused(storage, "site"):
+            raise NsePipelineError("PAUSED", reason)
+        moment = now().astimezone(INDIA) - timedelta(hours=7)
+        turn = f"{moment.date()} {moment.hour // 12} {sha256(str(names).encode()).hexdigest()[:8]}"
+        if tags := _try(storage, context.instance, job, turn):
+            return dg.RunRequest(tags=tags)
+        if not any(run.is_success for run in runs_of_turn(context.instance, job, turn)):
+            raise NsePipelineError("RUN_FAILED", "The last syncs failed, so the next try waits.")
+    return dg.SkipReason("The next sync is after 07:00 or 19:00 in India.")
 
 
-def report_sensor(context: dg.SensorEvaluationContext) -> Decision:
+def report_sensor(context: dg.SensorEvaluationContext, settings: PipelineSettings) -> Decision:
     """Writes the report after a load that did not: a click, a backfill or the command line."""
     if unfinished_runs(context.instance):
         return dg.SkipReason("A run is in progress.")
     event = context.instance.get_latest_materialization_event(dg.AssetKey("quality_report"))
     report = event and event.asset_materialization
     seen = report and report.metadata.get(metadata.VERSION)
-    with Home() as home, home.database.read() as connection:
-        loads = ledger.loads_after(connection, int(str(seen.value)) if seen else 0)
-    if stored := [load.id for load in loads if not load.failure_reason]:
-        return dg.RunRequest(str(stored[-1]))
+    with settings.storage() as storage:
+        version = metadata.store_version(storage)
+        if version != (seen.value if seen else 0) and (
+            tags := _try(storage, context.instance, jobs.write_report.name, str(version))
+        ):
+            return dg.RunRequest(tags=tags)
     return dg.SkipReason("Nothing was loaded since the last report.")
 
 
 @dg.schedule(job=jobs.nightly_upkeep, cron_schedule="0 2 * * *", execution_timezone="Asia/Kolkata")
-def nightly_schedule() -> Decision:
+def nightly_schedule(settings: PipelineSettings) -> Decision:
     """Refreshes the lists and corporate actions, and retries missing sessions."""
-    with Home() as home:
-        reason = pause_reason(home)
-    return dg.SkipReason(reason) if reason else dg.RunRequest()
+    with settings.storage() as storage:
+        reasons = [_paused(storage, host) for host in HOST_NAMES]
+        if all(reasons):
+            raise NsePipelineError("PAUSED", " ".join(reasons))
+    return dg.RunRequest()
 
 
 def sensors(poll_seconds: int) -> list[dg.SensorDefinition]:
@@ -102,6 +132,23 @@ def sensors(poll_seconds: int) -> list[dg.SensorDefinition]:
     ]
 
 
-def _wait(context: dg.SensorEvaluationContext, home: Home, job: str) -> str | None:
-    busy = any(run.job_name == job for run in unfinished_runs(context.instance))
-    return pause_reason(home) or (f"A run of {job} is in progress." if busy else None)
+def _try(storage: Storage, instance: dg.DagsterInstance, job: str, turn: str) -> dict[str, str]:
+    """The tags of the turn's next try. Empty once it has succeeded, or while it must wait."""
+    runs = runs_of_turn(instance, job, turn)
+    tries = {run.tags[_TRY]: True for run in runs}
+    tries |= {run.tags[_TRY]: False for run in runs if not run.is_success}
+    slot = f"slot {now().timestamp() // _patience(storage).total_seconds():.0f}"
+    name = str(len(tries) + 1) if len(tries) < _EAGER_TRIES else slot
+    return {} if any(tries.values()) or name in tries else {TURN: turn, _TRY: name}
+
+
+def _patience(storage: Storage) -> timedelta:
+    return timedelta(seconds=_SLOWER * storage.settings.poll_seconds)
+
+
+def _is_busy(instance: dg.DagsterInstance, job: str) -> bool:
+    return any(run.job_name == job for run in unfinished_runs(instance))
+
+
+def _paused(storage: Storage, host: Host) -> str:
+    return " ".join(p.message for p in reminders.pauses(storage.database) if p.host == host)

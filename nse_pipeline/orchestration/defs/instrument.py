@@ -13,17 +13,18 @@ from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.records import Capture
 from nse_pipeline.errors import ContentError, InstrumentError, NsePipelineError, UsageError
 from nse_pipeline.ingest import populate
-from nse_pipeline.ingest.capture import as_series
+from nse_pipeline.ingest.populate import as_series
 from nse_pipeline.ingest.resolve import resolve
+from nse_pipeline.ingest.runner import Runner
 from nse_pipeline.loading import loader
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.upsert import unloaded
 from nse_pipeline.orchestration.defs import checks, metadata, shares
 from nse_pipeline.orchestration.defs.alerts import tell_errors
+from nse_pipeline.orchestration.defs.history import is_unattended
 from nse_pipeline.orchestration.defs.partitions import by_instrument
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
-from nse_pipeline.orchestration.defs.steps import working
 from nse_pipeline.orchestration.private import Failed, silent_outputs
 from nse_pipeline.pages.links import Links
 from nse_pipeline.settings import Settings
@@ -57,10 +58,13 @@ def _refuse_bad_request(config: Request) -> dict[str, Any]:
 def resolve_op(
     context: dg.OpExecutionContext, config: Request, settings: PipelineSettings
 ) -> dict[str, Any]:
-    with working(context, settings, asks_nse=True) as home:
-        window = config.window(home.settings)
+    with settings.storage() as storage:
+        window = config.window(storage.settings)
+        unattended = is_unattended(context.instance, context.run, storage)
+        with Runner(storage, unattended=unattended) as runner:
+            resolved = resolve(runner, _named(context))
         return {
-            "instrument": asdict(resolve(home, _named(context))),
+            "instrument": asdict(resolved),
             "window": [*map(str, window)],
             "series": as_series(config.series),
         }
@@ -70,11 +74,12 @@ def resolve_op(
 def capture_op(
     context: dg.OpExecutionContext, settings: PipelineSettings, request: dict[str, Any]
 ) -> None:
-    with working(context, settings) as home:
+    with settings.storage() as storage:
         start, end = request["window"]
-        window = request_window(start, end, home.settings.request_window_days)
-        kept = populate.capture(home, Resolved(**request["instrument"]), window, request["series"])
-        context.add_output_metadata(metadata.of_capture(kept, Links.of(home.settings)))
+        window = request_window(start, end, storage.settings.request_window_days)
+        instrument = Resolved(**request["instrument"])
+        kept = populate.capture(storage, instrument, window, request["series"])
+        context.add_output_metadata(metadata.of_capture(kept, Links.of(storage.settings)))
 
 
 @dg.op(

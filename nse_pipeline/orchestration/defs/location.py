@@ -22,7 +22,10 @@ def definitions() -> dg.Definitions:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )(mirror_sensor)
     return dg.Definitions(
-        assets=dg.load_assets_from_modules([instrument, market, report, upkeep]),
+        assets=[
+            market.market_assets(settings),
+            *dg.load_assets_from_modules([instrument, report, upkeep]),
+        ],
         jobs=[
             jobs.populate_daily_bars,
             jobs.load_market,

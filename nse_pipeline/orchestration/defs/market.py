@@ -1,72 +1,156 @@
 """The whole market, one partition a calendar day."""
 
-from collections.abc import Iterator
-from datetime import date
+import logging
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 from typing import Any
 
 import dagster as dg
 
-from nse_pipeline.domain.days import describe_span
-from nse_pipeline.ingest.market import capture_market_days, load_market_days
+from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.domain.days import describe_span, is_weekday, spans_of, today
+from nse_pipeline.domain.planning import Wanted
+from nse_pipeline.domain.requests import PRICES, EachSession
+from nse_pipeline.errors import UsageError
+from nse_pipeline.ingest.archived import load_archived
+from nse_pipeline.ingest.choice import chosen
+from nse_pipeline.ingest.review import review
+from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Failure
-from nse_pipeline.loading.upsert import unloaded
-from nse_pipeline.orchestration.defs import checks, metadata
-from nse_pipeline.orchestration.defs.alerts import tell_errors
-from nse_pipeline.orchestration.defs.market_days import CHECKS, check_days, describe_days, events
+from nse_pipeline.orchestration.defs import checks
+from nse_pipeline.orchestration.defs.alerts import as_error, tell_errors
+from nse_pipeline.orchestration.defs.days import BARS, FILES, Days, assets_of, checks_of
+from nse_pipeline.orchestration.defs.history import is_unattended
 from nse_pipeline.orchestration.defs.partitions import by_day, in_ranges
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
-from nse_pipeline.orchestration.defs.steps import working
 from nse_pipeline.orchestration.private import expect_many_events, silent_outputs
+from nse_pipeline.settings import Settings
 from nse_pipeline.sources.webhook import notify
 
+log = logging.getLogger(__name__)
 
-@dg.asset(partitions_def=by_day, backfill_policy=in_ranges, group_name="market")
-def market_files(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
-    """NSE's daily files of prices and delivery, archived. Asks only for what a day lacks."""
-    days = _days(context)
-    expect_many_events(context.instance)
-    with working(context, settings, asks_nse=True) as home:
-        # Files that an interrupted run or the sensor has archived need not be asked for again.
-        held = [c.start for c in unloaded(home) if c.kind in ("prices", "delivery") and c.start]
-        if held := sorted(set(held) & set(days)):
-            load_market_days(home, held[0], held[-1])
-        for day, outcome in capture_market_days(home, days):
-            # One bad file must not hold back the other days. Its own day's check fails.
-            if isinstance(outcome, Failure):
-                context.log.warning(f"{outcome.subject}: {outcome.reason}. {outcome.message}")
-                shown = {outcome.subject.split()[-1]: f"{outcome.reason}: {outcome.message}"}
-            elif outcome.failure_reason:
-                shown = {outcome.capture.kind: "NSE has no such file."}
+OFFLINE = "nse_pipeline/offline"  # the tag of a run that must not ask NSE
+
+# It warns after a weekend and two holidays, and fails after longer than any holiday.
+_FRESH = dg.FreshnessPolicy.time_window(timedelta(days=7), warn_window=timedelta(days=5))
+_DESCRIPTIONS = {
+    FILES: "NSE's daily files, archived. Asks only for what a day lacks.",
+    BARS: "Every share's exact, checked bar of the day, from the archived files. Needs no network.",
+}
+
+
+def market_assets(given: Settings) -> dg.AssetsDefinition:
+    """One step makes them all, so that a retry of any asks NSE again."""
+    assets = assets_of(given)
+
+    def spec(asset: str) -> dg.AssetSpec:
+        titles = " or ".join(DATASETS[kind].title for kind in assets[asset])
+        about = f"The day's {titles}, from the archived files. Needs no network."
+        return dg.AssetSpec(
+            asset,
+            deps=[] if asset == FILES else [FILES],
+            description=_DESCRIPTIONS.get(asset, about),
+            group_name="market",
+            partitions_def=by_day,
+            freshness_policy=_FRESH,
+            skippable=True,
+        )
+
+    @dg.multi_asset(
+        specs=[*map(spec, assets)],
+        check_specs=[one for a in assets for one in checks.specs(a, checks_of(a), by_day)],
+        backfill_policy=in_ranges,
+        can_subset=True,
+    )
+    def market(context: dg.AssetExecutionContext, settings: PipelineSettings) -> Iterator[Any]:
+        instance, run = context.instance, context.run
+        selected = {key.to_user_string() for key in context.selected_asset_keys}
+        asks, stores = FILES in selected and OFFLINE not in run.tags, bool(selected - {FILES})
+        expect_many_events(instance)
+        with settings.storage() as storage:
+            days = _days(context)
+            if asks:
+                unattended = is_unattended(instance, run, storage)
+                state, failures = fetch(storage, days, stores, unattended)
             else:
-                shown = metadata.of_files([outcome])
-            context.add_asset_metadata(shown, partition_key=str(day))
+                state, failures = _read_archive(storage, instance, days, stores, selected)
+            # A run of checks alone leaves the partitions as they are.
+            for event in state.events(instance, assets if stores or not asks else selected):
+                if selected or isinstance(event, dg.AssetCheckEvaluation):
+                    yield event
+            if failures:
+                raise as_error(failures)
+            if stores:
+                announce(storage.settings, run.run_id, state, days)
+        outputs = context.op_execution_context.selected_output_names
+        yield from silent_outputs(sorted(outputs, key=lambda name: name != FILES))
+
+    return market
 
 
-@dg.asset(
-    partitions_def=by_day,
-    backfill_policy=in_ranges,
-    group_name="market",
-    deps=[market_files],
-    check_specs=checks.specs("market_bars", CHECKS, by_day),
-)
-def market_bars(context: dg.AssetExecutionContext, settings: PipelineSettings) -> Iterator[Any]:
-    """Every share's exact, checked bar of the day, from the archived files. Needs no network."""
-    days, run_id = _days(context), context.run.run_id
-    expect_many_events(context.instance)
-    with working(context, settings) as home:
-        load_market_days(home, days[0], days[-1])
-        version = metadata.store_version(home)
-        described, findings = describe_days(home, days), check_days(home, days)
-        subject = f"The market of {describe_span(days[0], days[-1])}"
-        if not tell_errors(
-            home.settings, run_id, subject, (f for fs in findings.values() for f in fs)
-        ):
-            newest = max((day for day in days if described[day]["bars"]), default=None)
-            text = f"{subject} is loaded. Its last session: {newest or 'none'}."
-            notify(home.settings, "success", text, run_id=run_id, last_session=newest)
-        yield from events(home, context.instance, days, findings, version, ["market_bars"])
-    yield from silent_outputs(context.op_execution_context.selected_output_names)
+def fetch(
+    storage: Storage,
+    days: Sequence[date],
+    store: bool,
+    unattended: bool,
+) -> tuple[Days, list[Failure]]:
+    """Asks for what the days lack, as `sync` would. Gives their state, and `sync`'s failures."""
+    wanted = Wanted(chosen(storage.settings, EachSession), days)
+    if store:  # what the sensor or an interrupted run has archived
+        load_archived(storage, wanted.kinds, days[0], days[-1])
+    with Runner(storage, unattended=unattended, store=store) as runner:
+        runner.run(wanted)
+        verdict = review(runner, wanted)
+    for note in verdict.notes:
+        log.info(note)
+    return Days(storage, days, runner.held, next(iter(verdict.failures), None)), verdict.failures
+
+
+def _read_archive(
+    storage: Storage,
+    instance: dg.DagsterInstance,
+    days: Sequence[date],
+    store: bool,
+    assets: set[str],
+) -> tuple[Days, list[Failure]]:
+    """Fails for a weekday that was never asked for, or a day that is wrongly green."""
+    if store:
+        load_archived(storage, chosen(storage.settings, EachSession), days[0], days[-1])
+    state = Days(storage, days)
+    lacking = set()
+    for asset in assets:
+        was_green = instance.get_materialized_partitions(dg.AssetKey(asset))
+        lacking |= {day for day in days if str(day) in was_green and not state.is_green(asset, day)}
+        for day in filter(is_weekday, days):
+            absent = state.calendar.state(day) == "pending" and state.calendar.refusals(PRICES, day)
+            if day < today() and not (absent or state.is_green(BARS, day)):
+                lacking.add(day)
+    message = "No whole file is stored. Materialize market_files too, or import the file."
+    spans = spans_of(lacking)
+    return state, [Failure(describe_span(*span), "NOT_STORED", message) for span in spans]
+
+
+def announce(settings: Settings, run_id: str, state: Days, days: Sequence[date]) -> None:
+    """Tells the webhook what the calendar proves of these days, and no more."""
+    subject = f"The market of {describe_span(days[0], days[-1])}"
+    if tell_errors(settings, run_id, subject, (row for d in days for row in state.findings[d])):
+        return
+    sessions = [day for day in days if state.calendar.state(day) == "session"]
+    pending = [day for day in days if not state.is_green(BARS, day)]
+    late = [a for a in state.assets if any(state.lacks(a, day) for day in sessions)]
+    text = f"{subject}: {len(sessions)} sessions are stored."
+    if pending:
+        spans = ", ".join(describe_span(*span) for span in spans_of(pending))
+        text += f" Closed or not yet published: {spans}."
+    if late:
+        text += f" Still to come: {', '.join(late)}."
+    last = max(sessions, default=None)
+    notify(settings, "success", text, run_id=run_id, last_session=last, pending=pending)
 
 
 def _days(context: dg.AssetExecutionContext) -> list[date]:
+    if not (context.has_partition_key or context.has_partition_key_range):
+        advice = "Choose the days: click Materialize all, and type a day or a range."
+        raise UsageError("NO_PARTITION", advice)
     return sorted(map(date.fromisoformat, context.partition_keys))

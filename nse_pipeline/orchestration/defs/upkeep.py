@@ -1,96 +1,158 @@
 """The assets with no partitions: lists, corporate actions, the watchlist and open gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import dagster as dg
 
+from nse_pipeline.datasets.catalog import DATASETS
 from nse_pipeline.domain.days import DAY, days_in, today
-from nse_pipeline.domain.identity import Listing, Rename
-from nse_pipeline.errors import NsePipelineError, UsageError
-from nse_pipeline.ingest.actions import sync_actions
-from nse_pipeline.ingest.lists import current_list
-from nse_pipeline.ingest.market import market_plan, sync_market_days
+from nse_pipeline.domain.identity import Listing
+from nse_pipeline.domain.planning import Wanted
+from nse_pipeline.domain.requests import ByRange, EachSession, Nightly
+from nse_pipeline.errors import UsageError
+from nse_pipeline.ingest.choice import chosen
+from nse_pipeline.ingest.review import review
+from nse_pipeline.ingest.runner import Outcome, Runner
 from nse_pipeline.ingest.sync import sync
-from nse_pipeline.loading.loader import Loader
+from nse_pipeline.loading.parse import parse
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Failure, Summary
 from nse_pipeline.orchestration.defs import metadata
-from nse_pipeline.orchestration.defs.alerts import tell_errors
+from nse_pipeline.orchestration.defs.alerts import as_error, tell_errors
+from nse_pipeline.orchestration.defs.history import is_unattended
 from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS
 from nse_pipeline.orchestration.defs.report import report_after
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
-from nse_pipeline.orchestration.defs.steps import working
+from nse_pipeline.pages.links import Links
 from nse_pipeline.quality.checks import check
 from nse_pipeline.sources.webhook import notify
+from nse_pipeline.store import calendar
 
 _GAPS_A_NIGHT = 20
+_LIST_NAMES = {"listing": "listed_shares", "renames": "symbol_changes", "index": "index_members"}
+_BAD_NAMES = ("UNKNOWN_INSTRUMENT", "UNSUPPORTED_INSTRUMENT")
 
 
-@dg.asset(group_name="upkeep")
-def listed_shares(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
-    """Today's main-board and SME shares. Each is then offered as an instrument partition."""
-    with working(context, settings, asks_nse=True) as home:
-        for board in ("main", "sme"):
-            listings = current_list(home, "listing", board, refresh=True).of(Listing)
-            symbols = sorted({listing.symbol for listing in listings})
-            context.instance.add_dynamic_partitions(INSTRUMENTS, symbols)
-            context.add_asset_metadata({f"{board}_shares": len(symbols)})
+def _list_asset(kind: str) -> dg.AssetsDefinition:
+    @dg.asset(
+        name=_LIST_NAMES.get(kind, kind),
+        description=f"NSE's {DATASETS[kind].title}, as they are today.",
+        group_name="lists",
+    )
+    def refresh(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
+        with settings.storage() as storage:
+            outcomes, verdict = _ask(context, storage, Wanted([kind], refresh=True))
+            if verdict.failures:
+                raise as_error(verdict.failures)
+            context.add_asset_metadata(_of_replies(storage, outcomes))
+            replies = (parse(storage, o.load.capture) for o in outcomes if o.load)
+            listed = {row.symbol for reply in replies for row in reply.of(Listing)}
+        context.instance.add_dynamic_partitions(INSTRUMENTS, sorted(listed))
+
+    return refresh
 
 
-@dg.asset(group_name="upkeep")
-def symbol_changes(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
-    """NSE's list of renames, which joins a share's history across its symbols."""
-    with working(context, settings, asks_nse=True) as home:
-        renames = current_list(home, "renames", "renames", refresh=True).of(Rename)
-        context.add_asset_metadata({"renames": len(renames)})
+LISTS = [_list_asset(kind) for kind, one in DATASETS.items() if isinstance(one.due, Nightly)]
 
 
-@dg.asset(deps=["market_bars"], group_name="market")
-def corporate_actions(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
+@dg.asset(
+    deps=["market_bars"],
+    group_name="market",
+    output_required=False,
+    check_specs=[
+        dg.AssetCheckSpec(
+            "actions_loaded", asset="corporate_actions", description="NSE's site gave its lists."
+        )
+    ],
+)
+def corporate_actions(
+    context: dg.AssetExecutionContext, settings: PipelineSettings
+) -> Iterator[Any]:
     """Splits, bonuses, rights and dividends for all stored days. Adjusted prices need them."""
-    with working(context, settings, asks_nse=True) as home:
-        loads, failures = sync_actions(home)
-        _raise_first(failures)
-        rows = sum(load.rows_accepted for load in loads)
-        context.add_asset_metadata({"replies": len(loads), "actions": rows})
+    with settings.storage() as storage:
+        outcomes, verdict = _ask(context, storage, Wanted(chosen(storage.settings, ByRange)))
+        if not verdict.failures:
+            yield dg.MaterializeResult(metadata=_of_replies(storage, outcomes))
+        yield _verdict(context, storage, "actions_loaded", verdict.failures)
+        # As in a sync, bars that came without their actions are no failure.
+        if verdict.failures and context.job_name != "load_market":
+            raise as_error(verdict.failures)
 
 
-@dg.asset(group_name="upkeep")
-def watchlist_bars(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
+@dg.asset(
+    group_name="upkeep",
+    check_specs=[
+        dg.AssetCheckSpec(
+            "names_found", asset="watchlist_bars", description="Each name is an instrument."
+        )
+    ],
+)
+def watchlist_bars(context: dg.AssetExecutionContext, settings: PipelineSettings) -> Iterator[Any]:
     """Brings the instruments in `NSE_PIPELINE_WATCHLIST` up to date, with their actions."""
-    with working(context, settings, asks_nse=True) as home:
-        given, run_id = home.settings, context.run.run_id
+    with settings.storage() as storage:
+        given, run_id = storage.settings, context.run.run_id
         if not given.watchlist:
             raise UsageError("NO_WATCHLIST", "Set NSE_PIPELINE_WATCHLIST, such as TCS,INFY.")
-        result = sync(given.watchlist, settings=given)
-        _raise_first(result.failures)
-        context.add_asset_metadata(metadata.of_summary(result))
-        report_after(context, home)
-        found = check(given.watchlist, today() - 7 * DAY, settings=given).findings
-        if not tell_errors(given, run_id, "The watchlist", found):
-            text = f"The watchlist is up to date: {result.inserted} new bars."
-            watched = map(home.directory(given.watchlist).get, given.watchlist)
-            newest = max((w.traded[1] for w in watched if w and w.traded), default=None)
+        unattended = is_unattended(context.instance, context.run, storage)
+        result = sync(given.watchlist, unattended=unattended, settings=given)
+        if result.status == "FAILED" or any(f.reason not in _BAD_NAMES for f in result.failures):
+            raise as_error(result.failures)
+        yield dg.MaterializeResult(metadata=metadata.of_summary(result, Links.of(given)))
+        yield _verdict(context, storage, "names_found", result.failures)
+        report_after(context, storage)
+        named = map(storage.directory(given.watchlist).get, given.watchlist)
+        last_bars = {one.symbol: one.traded[1] for one in named if one and one.traded}
+        rows = check(last_bars, settings=given).rows() if last_bars else []
+        news = [row for row in rows if row.end >= today() - 7 * DAY]
+        if not (tell_errors(given, run_id, "The watchlist", news) or result.failures):
+            newest = max(last_bars.values(), default=None)
+            text = f"The watchlist has {result.inserted} new bars. Its newest is of {newest}."
             notify(given, "success", text, run_id=run_id, last_session=newest)
 
 
 @dg.asset(group_name="upkeep")
 def open_gaps(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
     """Asks again for the market's missing sessions. A longer hole needs a backfill."""
-    with working(context, settings, asks_nse=True) as home:
-        gaps = market_plan(home).lost_gaps[-_GAPS_A_NIGHT:]
-        days = [day for gap in gaps for day in days_in(*gap)]
-        with Loader(home) as loader:
-            summary = Summary(
-                failures=sync_market_days(home, loader, days, False, context.log.debug)
-            )
-        _raise_first(summary.failures)
-        summary.count(loader.loads)
-        left = len(market_plan(home).calendar.gaps())
-        context.add_asset_metadata({"gaps_left": left, **metadata.of_summary(summary)})
-        report_after(context, home)
+    with settings.storage() as storage:
+        _, verdict = _ask(context, storage, gaps_wanted(storage))
+        report_after(context, storage)
+        if verdict.failures:
+            raise as_error(verdict.failures)
+        context.add_asset_metadata(metadata.of_summary(verdict, Links.of(storage.settings)))
 
 
-def _raise_first(failures: Sequence[Failure]) -> None:
+def gaps_wanted(storage: Storage) -> Wanted:
+    with storage.database.read() as connection:
+        gaps = calendar.calendar(connection).missing()[-_GAPS_A_NIGHT:]
+    days = [day for gap in gaps for day in days_in(*gap)]
+    return Wanted(chosen(storage.settings, EachSession), days, recheck=False)
+
+
+def _ask(
+    context: dg.AssetExecutionContext, storage: Storage, wanted: Wanted
+) -> tuple[list[Outcome], Summary]:
+    unattended = is_unattended(context.instance, context.run, storage)
+    with Runner(storage, unattended=unattended) as runner:
+        return runner.run(wanted), review(runner, wanted)
+
+
+def _of_replies(storage: Storage, outcomes: Sequence[Outcome]) -> metadata.Metadata:
+    rows = sum(outcome.load.rows_accepted for outcome in outcomes if outcome.parsed)
+    return {"rows": rows, "replies": len(outcomes)} | metadata.page(
+        Links.of(storage.settings).market()
+    )
+
+
+def _verdict(
+    context: dg.AssetExecutionContext, storage: Storage, name: str, failures: Sequence[Failure]
+) -> dg.AssetCheckResult:
+    """A failure that does not fail the run still fails a check, and the webhook is told."""
+    shown = metadata.page(Links.of(storage.settings).market())
     if failures:
-        causes = " ".join(f"{failure.subject}: {failure.message}" for failure in failures[:10])
-        raise NsePipelineError(failures[0].reason, causes)
+        shown["rows"] = metadata.table(
+            ("what", "problem"), ((f.subject, f.message) for f in failures)
+        )
+        text = f"{context.asset_key.to_user_string()} failed {name}. {as_error(failures)}"
+        notify(storage.settings, "check_failed", text, run_id=context.run.run_id, checks=[name])
+    return dg.AssetCheckResult(passed=not failures, check_name=name, metadata=shown)
