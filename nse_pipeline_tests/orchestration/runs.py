@@ -6,7 +6,7 @@ import dagster as dg
 
 from nse_pipeline.domain.days import DAY, days_in, today
 from nse_pipeline.orchestration.defs.location import definitions
-from nse_pipeline.orchestration.defs.partitions import RANGE_TAGS, by_day
+from nse_pipeline.orchestration.defs.partitions import by_day, range_tags
 from nse_pipeline.standin import invent_market
 
 
@@ -26,7 +26,10 @@ def defs():
 
 def run_job(instance, name, **options):
     job = defs().resolve_job_def(name)
-    return job.execute_in_process(instance=instance, raise_on_error=False, **options)
+    result = job.execute_in_process(instance=instance, raise_on_error=False, **options)
+    for event in result.get_step_failure_events():
+        print(event.step_failure_data.error.to_string())  # pytest shows it if the test fails
+    return result
 
 
 def populate(instance, key, only=None, **config):
@@ -41,9 +44,29 @@ def populate(instance, key, only=None, **config):
     )
 
 
-def load_days(instance, start, end, **tags):
-    days = dict(zip(RANGE_TAGS, (str(start), str(end)), strict=True))
-    return run_job(instance, "load_market", tags=days | tags)
+def load_days(instance, start, end, only=None, **tags):
+    selection = only and [*map(dg.AssetKey, only)]
+    tags = range_tags(start, end) | tags
+    return run_job(instance, "load_market", tags=tags, asset_selection=selection)
+
+
+def retry(instance, failed, job, of_assets=False):
+    """As the UI's "Re-execute from failure", or "from asset failure"."""
+    if of_assets:
+        plan = instance.get_execution_plan_snapshot(failed.dagster_run.execution_plan_snapshot_id)
+        assets, _ = instance.run_domain.get_keys_to_reexecute(failed.run_id, plan)
+        return run_job(
+            instance,
+            failed.dagster_run.job_name,
+            tags=failed.dagster_run.tags,
+            asset_selection=list(assets),
+        ).success
+    options = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
+    tags = failed.dagster_run.tags
+    with dg.execute_job(
+        dg.reconstructable(job), instance, tags=tags, reexecution_options=options
+    ) as result:
+        return result.success
 
 
 def materializations(instance, asset):
@@ -61,6 +84,10 @@ def colours(instance, asset, days):
     found = instance.get_status_by_partition(dg.AssetKey(asset), keys, by_day)
     names = {"MATERIALIZED": "green", "FAILED": "red"}
     return {key: names[status.value] for key, status in found.items() if status}
+
+
+def green(instance, asset):
+    return sorted(instance.get_materialized_partitions(dg.AssetKey(asset)))
 
 
 def check_results(instance, asset, name):

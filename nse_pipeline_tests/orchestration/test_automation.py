@@ -3,26 +3,26 @@ import pytest
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
 import nse_pipeline as nse
-from nse_pipeline.domain.days import DAY, now
-from nse_pipeline.ingest.home import Home
-from nse_pipeline.orchestration.defs.partitions import RANGE_TAGS
-from nse_pipeline.standin import HISTORY, writers
-from nse_pipeline.store import reminders
+from nse_pipeline.domain.days import now
+from nse_pipeline.orchestration.defs.partitions import range_tags
+from nse_pipeline.standin import HISTORY, Answer, writers
 from nse_pipeline_tests.orchestration.runs import (
     Sensor,
     ago,
     defs,
+    failed_checks,
     failure,
     load_days,
     materializations,
     populate,
+    run_job,
 )
 
-pytestmark = pytest.mark.usefixtures("market")
+pytestmark = pytest.mark.usefixtures("clock", "market")
 
 
 def days_of(requests):
-    return [tuple(request.tags[name] for name in RANGE_TAGS) for request in requests]
+    return [tuple(request.tags[name] for name in range_tags(None, None)) for request in requests]
 
 
 def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, instance):
@@ -34,7 +34,8 @@ def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, i
     assert sensor.tick() == "NSE has published nothing new."
 
     standin.publish(ago(0))
-    standin.script(writers.full_path(ago(0)), 404)
+    standin.script(writers.full_path(ago(0)), 404, 404)
+    standin.script("/archives/equities/mto/*", 404, 404)
     assert days_of(sensor.tick()) == [(str(ago(0)), str(ago(0)))]
     assert len(nse.read_bars("FAKE0001", adjust="splits")) == 13
     assert not nse.status(ago(0)).required_day_is_in
@@ -56,11 +57,12 @@ def test_a_day_whose_run_was_cut_short_is_loaded_at_the_next_look(instance):
 
 def test_the_daily_round_rechecks_recent_days_and_takes_late_delivery(standin, instance):
     standin.script(writers.full_path(ago(6)), 404)
+    standin.script("/archives/equities/mto/*", 404)
     nse.sync(start=ago(8))
     standin.log.clear()
     Sensor(instance, "market_sensor").tick()
     assert nse.status(ago(6)).required_day_is_in
-    assert {r.path for r in standin.requests("*.zip")} == {
+    assert {r.path for r in standin.requests("*.csv.zip")} == {
         writers.udiff_path(ago(n)) for n in range(1, 5)
     }
 
@@ -74,30 +76,84 @@ def test_a_day_that_does_not_come_is_soon_asked_for_seldom(standin, instance):
     assert len(standin.requests(writers.udiff_path(ago(1)))) == 3 and len(instance.get_runs()) == 1
 
 
+@pytest.mark.parametrize("answer", [403, Answer(200, b"<html><h1>Access Denied</h1></html>")])
 def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(
-    standin, instance, monkeypatch, webhook
+    standin, instance, monkeypatch, webhook, clock, answer
 ):
     monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
-    standin.script("*", 403, repeat=True)
-    sensor = Sensor(instance, "market_sensor")
+    standin.script("*", answer, repeat=True)
+    sensor, failures = Sensor(instance, "market_sensor"), Sensor(instance, "failure_sensor")
+    failures.tick()
     sensor.tick()
-    assert [told["failure_reason"] for told in webhook] == ["FILE_HTTP_403"]
+    failures.tick()
+    assert [(told["event"], told["failure_reason"]) for told in webhook] == [
+        ("run_failed", "PAUSED")
+    ]
+    assert len(standin.log) == 1
+    nse.sync(only_actions=True)  # which meets the site's block
+    asked = len(standin.log)
 
     night = defs().resolve_schedule_def("nightly_schedule")
+    with pytest.raises(dg.Failure) as paused_night:
+        night.evaluate_tick(dg.build_schedule_context(instance, resources=defs().resources))
     reasons = [
         sensor.tick(),
         Sensor(instance, "watchlist_sensor").tick(),
-        night.evaluate_tick(dg.build_schedule_context(instance)).skip_message,
-        failure(load_days(instance, ago(1), ago(1), **{"dagster/sensor_name": "queued"})).message,
+        f"Failed: {paused_night.value}",
     ]
-    assert all("Paused until" in reason and "403" in reason for reason in reasons)
-    assert len(standin.log) == 1
-    assert not populate(instance, "FAKE0001").success and len(standin.log) == 2
+    assert all(r.startswith("Failed: PAUSED") and "materialize nse_access" in r for r in reasons)
+    assert len(standin.log) == asked
+    assert not populate(instance, "FAKE0001").success and len(standin.log) == asked + 1
 
     standin.script("*")
-    reminders.remember(Home().database, "block", f"{(now() - DAY).isoformat()} NSE said 403.")
+    clock(ago(-1))
     sensor.tick()
-    assert sensor.result.success and nse.status().last_block is None
+    assert sensor.result.success and nse.status().last_bar == ago(1)
+
+
+def test_the_next_tick_tries_again_after_the_network_dropped(
+    standin, instance, monkeypatch, dead_url, backoff
+):
+    monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
+    nse.sync(start=ago(12), end=ago(9))
+    sensors = Sensor(instance, "watchlist_sensor"), Sensor(instance, "market_sensor")
+    for url, succeeds in ((dead_url, False), (standin.url, True)):
+        monkeypatch.setenv("NSE_PIPELINE_SITE_URL", url)
+        monkeypatch.setenv("NSE_PIPELINE_FILES_URL", url)
+        for sensor in sensors:
+            assert isinstance(sensor.tick(), list) and sensor.result.success == succeeds
+    assert nse.status().bars == 3 * 13
+
+
+def test_a_look_ends_in_time_when_nse_hangs(standin, instance, monkeypatch):
+    monkeypatch.setattr("nse_pipeline.orchestration.defs.automation._LOOK_SECONDS", 0.2)
+    standin.script("*", Answer(delay=3600))
+    requests = Sensor(instance, "market_sensor").tick(dg.DagsterRunStatus.STARTING)
+    assert len(standin.log) == 1 and days_of(requests) == [(str(ago(7)), str(ago(0)))]
+
+
+def test_a_sync_that_keeps_failing_is_tried_seldom_and_told_once(
+    standin, instance, monkeypatch, webhook
+):
+    monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
+    standin.script(HISTORY, 404, repeat=True)
+    sensor, failures = Sensor(instance, "watchlist_sensor"), Sensor(instance, "failure_sensor")
+    for _ in range(6):
+        failures.tick()
+        last = sensor.tick()
+    assert len(instance.get_runs()) == 4 and last.startswith("Failed") and len(webhook) == 1
+
+
+def test_a_mistyped_name_is_reported_and_the_rest_succeed(instance, monkeypatch, webhook):
+    monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001,FAEK0002")
+    result = run_job(instance, "sync_watchlist")
+    [row] = failed_checks(result)["names_found", None].metadata["rows"].records
+    assert result.success and row.data["what"] == "FAEK0002"
+    assert materializations(instance, "watchlist_bars")[0][1]["inserted"] == 41
+    assert materializations(instance, "quality_report")
+    assert [(told["event"], "FAEK0002" in told["text"]) for told in webhook] == [
+        ("check_failed", True)
+    ]
 
 
 def test_a_backfill_pauses_only_for_a_block_that_came_after_it(standin, instance):
@@ -118,8 +174,6 @@ def test_a_backfill_pauses_only_for_a_block_that_came_after_it(standin, instance
 def test_the_watchlist_is_synced_once_a_turn_and_when_it_changes(
     standin, instance, monkeypatch, webhook
 ):
-    moment = now()
-    monkeypatch.setattr("nse_pipeline.orchestration.defs.automation.now", lambda: moment)
     sensor = Sensor(instance, "watchlist_sensor")
     assert "NSE_PIPELINE_WATCHLIST" in sensor.tick()
     for names, bars in (("FAKE0001", 41), ("FAKE0001, fake0002", 82), ("fake0002", 82)):

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 import nse_pipeline as nse
-from nse_pipeline.ingest.home import Home
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.upsert import pending
 from nse_pipeline.standin import HISTORY, IDENTITY_HEADERS, Answer, Market, bar, linked
 from nse_pipeline_tests.orchestration.runs import (
@@ -17,6 +17,7 @@ from nse_pipeline_tests.orchestration.runs import (
     materializations,
     mirror,
     populate,
+    retry,
     run_job,
 )
 
@@ -93,16 +94,23 @@ def main_job():
     return defs().resolve_job_def("populate_daily_bars")
 
 
-def test_a_run_is_repeated_from_the_step_that_failed(standin, market, instance):
-    standin.script(HISTORY, 404)
+@pytest.mark.parametrize("of_assets", [False, True])
+def test_a_web_page_fails_the_capture_and_a_retry_asks_again(standin, market, instance, of_assets):
+    populate(instance, "FAKE0001", start=ago(9), end=ago(8))
+    standin.script(HISTORY, Answer(200, b"<html>Try later</html>"))
     failed = populate(instance, "FAKE0001", start=ago(2))
-    repeat = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
-    job = dg.reconstructable(main_job)
-    with dg.execute_job(
-        job, instance, tags=failed.dagster_run.tags, reexecution_options=repeat
-    ) as result:
-        assert result.get_step_success_events()[0].step_key == "instrument_csv.capture"
-    assert len(nse.read_bars("FAKE0001")) == 3
+    assert failed.get_step_failure_events()[0].step_key == "instrument_csv.capture"
+    assert len(materializations(instance, "instrument_csv")) == 1
+    assert retry(instance, failed, main_job, of_assets)
+    assert len(standin.requests(HISTORY)) == 3 and len(nse.read_bars("FAKE0001", ago(2))) == 3
+
+
+def test_each_try_is_logged_before_it_is_made(standin, market, instance, backoff):
+    standin.script(HISTORY, 503, 503)
+    logged = [
+        entry.user_message for entry in instance.all_logs(populate(instance, "FAKE0001").run_id)
+    ]
+    assert sum(line.startswith("Asking for") and HISTORY in line for line in logged) == 3
 
 
 @pytest.mark.parametrize(
@@ -186,9 +194,9 @@ def test_a_refused_reply_is_recorded_and_fails_in_plain_words(standin, market, i
     failures = Sensor(instance, "failure_sensor")
     failures.tick()
     error = failure(populate(instance, "FAKE0001"))
-    assert "NON_CSV_RESPONSE: NSE's reply for FAKE0001 was archived" in error.message
+    assert error.message.startswith("NON_CSV_RESPONSE: ")
     assert not (error.stack or error.cause or error.context)
-    assert not pending(Home()) and not materializations(instance, "instrument_bars")
+    assert not pending(Storage()) and not materializations(instance, "instrument_bars")
     failures.tick()
     [told] = webhook
     assert (told["event"], told["failure_reason"]) == ("run_failed", "NON_CSV_RESPONSE")
