@@ -53,7 +53,7 @@ def test_a_range_gives_each_day_its_own_result(database, standin, instance, webh
     assert shown["2025-03-08"]["page"].endswith(":3001/report?start=2025-03-08&end=2025-03-08")
     assert len(nse.read_bars("FAKE0001", adjust="total")) == 10
     [(_, report)] = materializations(instance, "quality_report")
-    assert report["verdict"] == "passed" and "/report?start=2025-03-03" in report["report"]
+    assert report["verdict"] == "passed" and report["report"].endswith(":3001/report")
     assert "</html>" in (home / "report.html").read_text(encoding="utf-8")
     [told] = webhook
     assert (told["event"], told["last_session"]) == ("success", "2025-03-14")

@@ -2,15 +2,15 @@
 
 import dagster as dg
 
-from nse_pipeline.domain.days import DAY, today
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.orchestration.defs import metadata
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
 from nse_pipeline.pages.links import Links
-from nse_pipeline.quality.checks import check
-from nse_pipeline.quality.report import write_report
+from nse_pipeline.pages.report import write_report
+from nse_pipeline.quality.checks import check_newest
+from nse_pipeline.reading.opening import open_snapshot
 
-_REACH = 365 * DAY  # so that it costs the same on thirty years as on one
+_DAYS = 365  # so that it costs the same on thirty years as on one
 
 
 @dg.asset(deps=["market_bars"], group_name="quality")
@@ -27,17 +27,14 @@ def report_after(context: dg.AssetExecutionContext, storage: Storage) -> None:
 
 def _write(storage: Storage) -> metadata.Metadata:
     settings, version = storage.settings, metadata.store_version(storage)
-    traded = [found.traded for found in storage.directory().instruments if found.traded]
-    first = min((span[0] for span in traded), default=today())
-    last = max((span[1] for span in traded), default=today())
-    result = check(None, last - _REACH if first < last - _REACH else None, settings=settings)
+    with open_snapshot(settings) as snapshot:
+        result = check_newest(snapshot, days=_DAYS)
     path = settings.home / "report.html"
     path.parent.mkdir(parents=True, exist_ok=True)
     write_report(result, path, settings)
-    verdict = "passed" if result.passed else "failed"
     return {
-        "verdict": verdict if result.bars else "not checked",
-        "report": dg.MetadataValue.url(Links.of(settings).report(result.start)),
+        "verdict": result.verdict.replace("_", " "),
+        "report": dg.MetadataValue.url(Links.of(settings).report()),
         "bars": result.bars,
         "findings": metadata.findings_table(result.findings),
         "path": dg.MetadataValue.path(path),
