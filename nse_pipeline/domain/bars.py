@@ -43,7 +43,7 @@ class Flag(IntFlag):
     OHLC_RANGE = 1
     SOURCES_DISAGREE = 2
     REVISED = 4
-    # Added by an adjusted read.
+    # Added by a read. Stored factors and the SQL views hold these values too.
     UNEXPLAINED_JUMP = auto()
     DOUBTFUL_FACTOR = auto()
     UNREAD_ACTION = auto()
@@ -52,6 +52,8 @@ class Flag(IntFlag):
     AFTER_GAP = auto()
     UNADJUSTABLE = auto()
     INFERRED = auto()
+    RELISTED = auto()
+    INCOMPLETE = auto()  # of a weekly or monthly bar
 
 
 def flag_names(flags: int) -> str:
