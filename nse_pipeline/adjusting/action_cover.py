@@ -1,95 +1,107 @@
-"""Whether corporate actions are loaded for the days between each bar and the one before it."""
+"""The days for which corporate actions are loaded, and those for which they are known."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from nse_pipeline.domain.bars import SME_SERIES, Ints, Mask
-from nse_pipeline.domain.days import Span, day_number, describe_span, from_number, india_day
+from nse_pipeline.domain.action_coverage import KINDS, ActionCoverage
+from nse_pipeline.domain.adjustment import Adjust
+from nse_pipeline.domain.bars import Ints, Mask
+from nse_pipeline.domain.days import day_number, describe_span, from_number, india_day
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.errors import ActionsNotLoadedError
 from nse_pipeline.store import actions
-from nse_pipeline.store.histories import Histories
 from nse_pipeline.store.snapshot import Snapshot
 
 Scope = str | Instrument | None  # what a file speaks for: a segment, or one instrument
 
-# For the bars of each segment, the segments whose actions count.
-_OWN = {"main": ("main",), "sme": ("sme",), "etf": ()}
-# NSE's download has no SME shares and its feed no ETFs, so their absence is no error.
-_ENOUGH = {"main": ("main",), "sme": ("main", "sme")}
+DAYS = day_number(date(2200, 1, 1))  # masks are by day number, whatever the clock says
+WEEKDAY = (np.arange(DAYS) + 3) % 7 < 5
+_KINDS_OF = {"splits": ("split", "bonus", "rights"), "total": KINDS}
+# NSE's download has no SME shares or ETFs, so their absence is a warning and no error.
+_ENOUGH = {"main": ("main",), "sme": ("main", "sme"), "etf": None}
+
+
+def segment_of(instrument: Instrument) -> str:
+    return {"ETF": "etf", "SME": "sme"}.get(instrument.kind, "main")
 
 
 class ActionCover:
-    """Each mask has one entry for each row of `bars`."""
+    """Days are day numbers."""
 
-    def __init__(self, snapshot: Snapshot, bars: Histories) -> None:
-        self._snapshot, self._bars = snapshot, bars
-        self.previous_day = np.where(bars.follows, np.roll(bars.days, 1), bars.days)
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._loaded: dict[object, tuple[Mask, Ints]] = {}
+
+    def holes(self, instrument: Instrument, adjust: Adjust, after: int, until: int) -> list[int]:
+        """The first and last day whose actions could be loaded and are not, or nothing.
+
+        It looks at the weekdays after `after`, and at `until` itself.
+        """
+        if (segments := _ENOUGH[segment_of(instrument)]) is None or until <= after:
+            return []
+        key = self.scopes(instrument, segments), adjust
+        if key not in self._loaded:
+            loaded = self.mask(*key)
+            self._loaded[key] = loaded, np.flatnonzero(~loaded & WEEKDAY)
+        loaded, weekdays = self._loaded[key]
+        first, stop = weekdays.searchsorted([after, until], side="right")
+        found = [int(weekdays[first]), int(weekdays[stop - 1])] if first < stop else []
+        return found if loaded[until] else [min([*found, until]), until]
+
+    def lacks(self, instrument: Instrument, first: date, last: date) -> bool:
+        """Whether splits and bonuses are not loaded for some of these days."""
+        return bool(self.holes(instrument, "splits", day_number(first) - 1, day_number(last)))
+
+    def require(self, adjust: Adjust, needs: Sequence[tuple[Instrument, int, int]]) -> None:
+        """Refuses unless each instrument's actions are loaded after one day and up to another."""
+        lacking = [
+            (need, holes) for need in needs if (holes := self.holes(need[0], adjust, *need[1:]))
+        ]
+        if not lacking:
+            return
+        first, last = min(holes[0] for _, holes in lacking), max(holes[1] for _, holes in lacking)
+        (instrument, after, _), (its_first, _) = lacking[0]
+        scopes = self.scopes(instrument, _ENOUGH[segment_of(instrument)] or ())
+        kinds = [k for k in _KINDS_OF[adjust] if not self._of_kind(scopes, k, False)[its_first]]
+        some = f" of the kinds {', '.join(kinds)}" * (len(kinds) < len(_KINDS_OF[adjust]))
+        known_to = from_number(first - 1)
+        earlier = (
+            f" For prices as a holder saw them on {known_to}, pass adjust_to='{known_to}' "
+            "(--adjust-to), which needs no later actions."
+        ) * (first - 1 > after)
+        raise ActionsNotLoadedError(
+            "ACTIONS_NOT_LOADED",
+            f"{instrument.symbol} cannot be adjusted: corporate actions{some} are not loaded for "
+            f"all of {describe_span(from_number(first), from_number(last))}. Run `nse-pipeline "
+            "sync --only-actions`, or `nse-pipeline import` NSE's corporate actions CSV with the "
+            f"--start and --end that it covers.{earlier} For prices as traded, pass adjust=None.",
+        )
+
+    def scopes(self, instrument: Instrument, segments: Sequence[str]) -> tuple[Scope, ...]:
+        return (*segments, instrument) if instrument in self._spans else tuple(segments)
+
+    def mask(self, scopes: Sequence[Scope], adjust: Adjust, believed: bool = False) -> Mask:
+        """The days on which these scopes between them cover each kind that `adjust` needs."""
+        masks = [self._of_kind(scopes, kind, believed) for kind in _KINDS_OF[adjust]]
+        return np.asarray(np.logical_and.reduce(masks))
+
+    def _of_kind(self, scopes: Sequence[Scope], kind: str, believed: bool) -> Mask:
+        mask = np.zeros(DAYS, bool)
+        for span in (span for scope in scopes for span in self._spans.get(scope, [])):
+            if kind in span.kinds and (span.believed or not believed):
+                first, last = map(day_number, span.complete)
+                mask[max(first, 0) : max(last + 1, 0)] = True
+        return mask
 
     @cached_property
-    def unknown(self) -> Mask:
-        """An action may have gone unseen before this bar."""
-        return self._uncovered(_OWN, self.previous_day)
-
-    @cached_property
-    def lacking(self) -> Mask:
-        """The actions before this bar are not loaded, and could be."""
-        return self._uncovered(_ENOUGH, self.previous_day)
-
-    def require(self, rows: Mask, since: date) -> None:
-        """Refuses unless actions are loaded up to each of these rows, counting from `since`."""
-        after = np.clip(day_number(since) - 1, self.previous_day, self._bars.days)
-        if len(lacking := np.flatnonzero(rows & self._uncovered(_ENOUGH, after))):
-            bars = self._bars
-            span = from_number(after[lacking].min() + 1), from_number(bars.days[lacking].max())
-            raise ActionsNotLoadedError(
-                "ACTIONS_NOT_LOADED",
-                f"{bars.instruments[bars.owner[lacking[0]]].symbol} cannot be adjusted: corporate "
-                f"actions are not loaded for all of {describe_span(*span)}. Run `nse-pipeline sync "
-                "--only-actions`, or `nse-pipeline import` NSE's corporate actions CSV with the "
-                "--start and --end that it covers. For prices as traded, pass adjust=None.",
-            )
-
-    def _uncovered(self, counted: Mapping[str, Iterable[str]], after: Ints) -> Mask:
-        bars = self._bars
-        found = np.zeros(len(bars.days), bool)
-        for segment, scopes in counted.items():
-            rows = self._segments[segment]
-            if not len(rows):
-                continue
-            found[rows] = self._has_hole(scopes, after[rows], bars.days[rows])
-            for number, instrument in enumerate(bars.instruments):
-                if instrument in self._spans:
-                    own = rows[bars.owner[rows] == number]
-                    found[own] = self._has_hole([*scopes, instrument], after[own], bars.days[own])
-        return found
-
-    def _has_hole(self, scopes: Iterable[Scope], after: Ints, until: Ints) -> Mask:
-        """Whether no scope covers `until`, or some weekday between `after` and it."""
-        coverage = self._snapshot.coverage
-        holes = ~coverage.mask(span for scope in scopes for span in self._spans.get(scope, []))
-        count = np.cumsum(holes & coverage.weekday)
-        return np.asarray((until > after) & (holes[until] | (count[until] > count[after])))
-
-    @cached_property
-    def _segments(self) -> dict[str, Ints]:
-        bars = self._bars
-        sme = np.asarray(pc.is_in(bars.table["series"], pa.array(SME_SERIES)), bool)
-        etf = np.array([instrument.kind == "ETF" for instrument in bars.instruments])[bars.owner]
-        masks = {"main": ~sme & ~etf, "sme": sme & ~etf, "etf": etf}
-        return {segment: np.flatnonzero(mask) for segment, mask in masks.items()}
-
-    @cached_property
-    def _spans(self) -> dict[Scope, list[Span]]:
-        snapshot, spans = self._snapshot, defaultdict[Scope, list[Span]](list)
-        for file in actions.coverage(snapshot.connection, snapshot.known):
-            read_on = india_day(file.known_at)
-            scope = snapshot.directory.holder(file.symbol, read_on) if file.symbol else file.segment
-            spans[scope].append(file.complete)
+    def _spans(self) -> dict[Scope, list[ActionCoverage]]:
+        snapshot, spans = self._snapshot, defaultdict[Scope, list[ActionCoverage]](list)
+        for span in actions.coverage(snapshot.connection, snapshot.known):
+            read_on = india_day(span.known_at)
+            scope = snapshot.directory.holder(span.symbol, read_on) if span.symbol else span.segment
+            spans[scope].append(span)
         return spans

@@ -33,6 +33,24 @@ def date_range(command: Command) -> Command:
 
 def reading(command: Command) -> Command:
     command = click.option(
+        "--interval",
+        type=click.Choice(["week", "month"]),
+        help="Longer bars, dated by their last session.",
+    )(command)
+    command = click.option(
+        "--no-infer",
+        "infer",
+        is_flag=True,
+        flag_value=False,
+        default=True,
+        help="Apply no inferred factor. Values before such a break are null.",
+    )(command)
+    command = click.option(
+        "--adjust-to",
+        type=Day(),
+        help="As a holder saw prices on that day. Later actions are not needed.",
+    )(command)
+    command = click.option(
         "--as-of",
         metavar="TIME",
         help="As the database stood then. A date means its end, in India.",

@@ -30,7 +30,6 @@ _CHEAP = 20 * UNITS_PER_RUPEE
 _UNUSUAL = 2.5  # times the share's own largest recent move
 
 
-
 def _shares(parts: str) -> dict[Fraction, float]:
     pairs = [part.split("=") for part in parts.split()]
     return {Fraction(ratio): float(percent) / 100 for ratio, percent in pairs}
@@ -64,7 +63,7 @@ class Gap(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    kind: Literal["inferred", "estimate", "jump"]
+    kind: Literal["inferred", "estimate", "jump", "relisting"]
     factor: Fraction | None
     evidence: str
 

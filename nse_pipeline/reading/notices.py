@@ -1,12 +1,14 @@
-"""Gathers what a read must tell its caller into one warning."""
+"""Gathers what a read must tell its caller into one short warning."""
 
 import shlex
 import warnings
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
 
+from nse_pipeline.adjusting.thin_lists import Years, describe_years
 from nse_pipeline.domain.adjustment import Adjust, Step
 from nse_pipeline.domain.bars import Flag, Mask, flag_names
 from nse_pipeline.domain.days import DAY, day_number, describe_span, from_number, spans_of, today
@@ -16,8 +18,10 @@ from nse_pipeline.errors import NsePipelineWarning
 from nse_pipeline.store.histories import Histories
 from nse_pipeline.store.snapshot import Snapshot
 
-_NAMED = 40
-_SPOILS_EARLIER_VALUES = (Flag.DOUBTFUL_FACTOR | Flag.ESTIMATED).value
+_NEWEST = 4
+_IN_A_COMMAND = 10  # symbols
+_SPOILS_EARLIER_VALUES = (Flag.DOUBTFUL_FACTOR | Flag.ESTIMATED | Flag.INFERRED).value
+_FLAT_BARS, _FLAT_RANGE = 20, 1.002
 
 
 class Notices:
@@ -26,7 +30,12 @@ class Notices:
         self._reached = False  # whether any bar is of the start or later
         self._unloaded: Mask | None = None  # by day number
         self._short: list[str] = []  # the named instruments that lack those days
-        self._breaks: dict[str, list[str]] = defaultdict(list)  # by kind
+        self._breaks: list[tuple[date, str, int, bool]] = []
+        self._flat: list[str] = []
+        self._others: list[str] = []
+
+    def note(self, sentence: str) -> None:
+        self._others += [sentence] * bool(sentence)
 
     def note_unloaded(self, snapshot: Snapshot, bars: Histories) -> None:
         """An open end of the range means as far as there are bars."""
@@ -34,10 +43,10 @@ class Notices:
         end = None if self._end is None else day_number(self._end)
         for number, instrument in enumerate(bars.instruments):
             days = bars.days[bars.bounds[number] : bars.bounds[number + 1]]
-            if len(days) and (start or 0) <= days[-1] and (end is None or days[0] <= end):
+            if len(days) and (start or 0) <= days[-1]:
                 self._reached = True
                 first, last = days[0] if start is None else start, days[-1] if end is None else end
-                self._note_days(snapshot, instrument, first, last)
+                self._note_days(snapshot, instrument, first, last, days)
             elif snapshot.names is not None:
                 self.note_no_bars(snapshot, instrument)
 
@@ -46,47 +55,92 @@ class Notices:
         if (self._start or self._end) and (instrument or not self._reached):
             last = self._end or today()
             first = self._start or last - 6 * DAY
-            self._note_days(snapshot, instrument, day_number(first), day_number(last))
+            self._note_days(snapshot, instrument, day_number(first), day_number(last), [])
 
     def _note_days(
-        self, snapshot: Snapshot, instrument: Instrument | None, first: int, last: int
+        self,
+        snapshot: Snapshot,
+        instrument: Instrument | None,
+        first: int,
+        last: int,
+        traded: Sequence[int] | np.ndarray,
     ) -> None:
+        unloaded = snapshot.coverage.unloaded(instrument)
         asked = slice(max(first, 0), max(last + 1, 0))
-        if (unloaded := snapshot.coverage.unloaded(instrument)[asked]).any():
-            if self._unloaded is None:
-                self._unloaded = np.zeros(snapshot.coverage.size, bool)
-            self._unloaded[asked] |= unloaded
+        if not unloaded[asked].any():
+            return
+        lacking = np.zeros(len(unloaded), bool)
+        lacking[asked] = unloaded[asked]
+        if snapshot.names:  # part of a day's file may be all that this share needs
+            lacking[[day for day in traded if day < len(lacking)]] = False
+        if lacking.any():
+            self._unloaded = lacking if self._unloaded is None else self._unloaded | lacking
             if instrument and snapshot.names:
                 self._short.append(instrument.symbol)
 
-    def note_breaks(self, bars: Histories, steps: list[Step], adjust: Adjust, shown: Mask) -> None:
-        """The breaks among the shown rows, and later ones that spoil their values."""
-        owners = set(np.unique(bars.owner[shown]).tolist())
+    def note_breaks(
+        self, instrument: Instrument, steps: Sequence[Step], adjust: Adjust, end: date
+    ) -> None:
+        """The breaks up to the range's end, and later ones that its values rest on."""
         for step in steps:
-            if not (flags := step.flags and step.flags_for(adjust)):
-                continue
-            spoils = step.unadjustable or flags & _SPOILS_EARLIER_VALUES
-            later = bars.follows[step.row] and bars.owner[step.row] in owners
-            if shown[step.row] or (spoils and later):
-                kind = (
-                    flag_names(flags) + ", so earlier adjusted values are null" * step.unadjustable
-                )
-                symbol = bars.instruments[bars.owner[step.row]].symbol
-                self._breaks[kind].append(f"{symbol} {from_number(bars.days[step.row])}")
+            flags = step.flags_for(adjust)
+            if flags and (step.day <= end or step.unadjustable or flags & _SPOILS_EARLIER_VALUES):
+                self._breaks.append((step.day, instrument.symbol, flags, step.unadjustable))
+
+    def note_flat_fund(self, instrument: Instrument, closes: np.ndarray) -> None:
+        """A liquid fund keeps its price and pays in new units, which no list of NSE's has."""
+        if len(closes) >= _FLAT_BARS:
+            low, high = np.quantile(closes, [0.05, 0.95])
+            self._flat += [instrument.symbol] * bool(high < _FLAT_RANGE * low)
+
+    def note_unknown(self, years: Years, adjust: Adjust) -> None:
+        if years:
+            kinds = "bonuses, rights and dividends" if adjust == "total" else "bonuses and rights"
+            self.note(
+                f"The list of corporate actions is thin or absent for {describe_years(years)}, so "
+                f"small {kinds} there are not known. `nse-pipeline sync --only-actions` fetches "
+                "what NSE has."
+            )
+
+    @property
+    def text(self) -> str:
+        parts = [*self._never_loaded(), *self._about_breaks(), *self._others]
+        if self._flat:
+            parts.append(
+                f"The price of {some_of(self._flat, _NEWEST)} hardly moves: what such a fund pays "
+                "in units is not known, and not in its total return."
+            )
+        return " ".join(parts)
 
     def warn(self) -> None:
-        parts = []
-        if self._unloaded is not None:
-            spans = spans_of(map(from_number, np.flatnonzero(self._unloaded)), reach=3)
-            named = map(shlex.quote, self._short if len(self._short) <= _NAMED else [])
-            command = ["nse-pipeline sync", *named, f"--start {spans[0][0]} --end {spans[-1][1]}"]
-            days = some_of([describe_span(*span) for span in spans], 5)
-            parts.append(f"Bars of {days} were never loaded. Run `{' '.join(command)}`.")
-        if self._breaks:
-            kinds = (f"{some_of(each, _NAMED)} ({kind})" for kind, each in self._breaks.items())
-            parts.append(
-                f"The adjusted history has breaks at {'; '.join(kinds)}. "
-                "`nse-pipeline actions SYMBOL` explains each, and `nse-pipeline check` lists all."
-            )
-        if parts:
-            warnings.warn(" ".join(parts), NsePipelineWarning, stacklevel=3)
+        if text := self.text:
+            warnings.warn(text, NsePipelineWarning, stacklevel=3)
+
+    def _never_loaded(self) -> list[str]:
+        if self._unloaded is None:
+            return []
+        spans = spans_of(map(from_number, np.flatnonzero(self._unloaded)), reach=3)
+        named = map(shlex.quote, self._short if len(self._short) <= _IN_A_COMMAND else [])
+        command = ["nse-pipeline sync", *named, f"--start {spans[0][0]} --end {spans[-1][1]}"]
+        days = some_of([describe_span(*span) for span in reversed(spans)], _NEWEST - 1)
+        return [f"Bars of {days} were never loaded. Run `{' '.join(command)}`."]
+
+    def _about_breaks(self) -> list[str]:
+        if not self._breaks:
+            return []
+        newest = sorted(self._breaks, key=lambda found: (-found[0].toordinal(), found[1]))
+        named = [
+            f"{symbol} {day} ({flag_names(flags)})" for day, symbol, flags, _ in newest[:_NEWEST]
+        ]
+        counts = Counter(bool(flags & Flag.INFERRED.value) for _, _, flags, _ in newest)
+        what = " and ".join(
+            f"{counts[inferred]:,} {noun}{'s' * (counts[inferred] > 1)}"
+            for inferred, noun in ((True, "inferred factor"), (False, "break"))
+            if counts[inferred]
+        )
+        nulls = sum(unadjustable for *_, unadjustable in newest)
+        return [
+            f"The adjusted history has {what}{', the newest' * (len(newest) > _NEWEST)}: "
+            f"{', '.join(named)}.{f' Values before {nulls:,} of them are null.' * bool(nulls)} "
+            "`read_actions()` and `nse-pipeline actions SYMBOL` list them, with the evidence."
+        ]

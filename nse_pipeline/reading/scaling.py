@@ -1,7 +1,8 @@
 """Multiplies columns of bars by the exact factors of the steps after them."""
 
+from collections.abc import Sequence
 from fractions import Fraction
-from itertools import groupby
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,88 +11,127 @@ from numpy.typing import NDArray
 
 from nse_pipeline.domain.adjustment import ONE, Adjust, Step
 from nse_pipeline.domain.bars import NULL, PLACES, QUANTITIES, Flag, Mask
+from nse_pipeline.domain.days import day_number
 from nse_pipeline.errors import ContentError
 from nse_pipeline.store.histories import Histories
 
 ADJUSTED_PLACES = 10
 ADJUSTED = pa.decimal128(38, ADJUSTED_PLACES)
+Floats = NDArray[np.float64]
 Run = tuple[int, int, Fraction]  # rows from, rows up to, and their factor
+Measure = Literal["price", "prev_close", "quantity"]
 
 
 class Scaling:
-    """Puts each instrument's rows on the basis of its last row."""
+    """Puts each instrument's rows on the basis of its last step, which may lie after them."""
 
-    def __init__(self, bars: Histories, steps: list[Step], adjust: Adjust) -> None:
-        self._bars, self._steps, self._adjust = bars, steps, adjust
+    def __init__(self, bars: Histories, steps: Sequence[Sequence[Step]], adjust: Adjust) -> None:
+        """`steps` has each instrument's, in order."""
+        self._bars, self._adjust = bars, adjust
         self.flags = np.zeros(len(bars.days), np.int64)
         self.unadjustable = np.zeros(len(bars.days), bool)
-        for step in steps:
-            if step.flags:
-                self.flags[step.row] |= step.flags_for(adjust)
-            if step.unadjustable:
-                self.unadjustable[bars.bounds[bars.owner[step.row]] : step.row] = True
+        self._on_unknown_basis: list[int] = []  # rows whose previous close alone is null
+        # For each instrument: its first row, and its steps with the rows that they precede.
+        self._placed: list[tuple[int, int, list[tuple[int, Step]]]] = []
+        self._terms: dict[Measure, tuple[Floats, Floats]] = {}
+        for first, stop, own in zip(bars.bounds, bars.bounds[1:], steps, strict=False):
+            if not own:
+                continue
+            days = [day_number(step.day) for step in own]
+            rows = (first + bars.days[first:stop].searchsorted(days)).tolist()
+            self._placed.append((first, stop, list(zip(rows, own, strict=True))))
+            for row, step in self._placed[-1][2]:
+                if step.flags and row < stop:
+                    self.flags[row] |= step.flags_for(adjust)
+                if step.unadjustable:
+                    self.unadjustable[first:row] = True
+                    self._on_unknown_basis += [row] * (row < stop)
         self.flags[self.unadjustable] |= Flag.UNADJUSTABLE
 
-    def floats(self, column: str) -> NDArray[np.float64]:
-        values = self._bars[column]
-        numerators, denominators = np.ones(len(values)), np.ones(len(values))
-        for start, stop, factor in self._runs(column):
+    def floats(self, column: str) -> pa.Array:
+        if (measure := _measure(column)) not in self._terms:
+            self._terms[measure] = self._as_floats(measure)
+        numerators, denominators = self._terms[measure]
+        values = self._bars[column] * numerators
+        values /= denominators
+        absent = self._absent(column)
+        return pa.array(values, mask=absent if absent.any() else None)
+
+    def _as_floats(self, measure: Measure) -> tuple[Floats, Floats]:
+        size, unit = len(self._bars.days), 1 if measure == "quantity" else 10**PLACES
+        numerators, denominators = np.ones(size), np.full(size, float(unit))
+        for start, stop, factor in self._runs(measure):
             # Whole numbers give the float nearest the exact value, while they fit in one.
-            small = max(factor.numerator, factor.denominator) < 2**20
-            pair = factor.as_integer_ratio() if small else (float(factor), 1)
-            numerators[start:stop], denominators[start:stop] = pair
-        denominators *= 1 if column in QUANTITIES else 10**PLACES
-        return np.where(self._absent(column), np.nan, values * numerators / denominators)
+            top, bottom = factor.as_integer_ratio()
+            if max(top, bottom) >= 2**20:
+                top, bottom = _as_float(factor), 1  # type: ignore[assignment]
+            numerators[start:stop], denominators[start:stop] = top, bottom * unit
+        return numerators, denominators
 
     def decimals(self, column: str) -> pa.Array:
         """Rounded once, half up, at the tenth decimal."""
         values = self._bars[column]
         shift = 10 ** (ADJUSTED_PLACES - (0 if column in QUANTITIES else PLACES))
         scaled = values.astype(object) * shift
-        for start, stop, factor in self._runs(column):
+        for start, stop, factor in self._runs(_measure(column)):
             doubled = scaled[start:stop] * (2 * factor.numerator) + factor.denominator
             scaled[start:stop] = doubled // (2 * factor.denominator)
         try:
             whole = pa.array(scaled, pa.decimal128(38, 0))
-        except pa.ArrowInvalid:
-            raise ContentError(
-                "FACTOR_TOO_LARGE",
-                f"An adjusted {column} has too many digits, so some action's factor is wrong. "
-                "`nse-pipeline check` names it.",
-            ) from None
+        except pa.ArrowInvalid as error:
+            raise _too_large() from error
         return pc.if_else(self._absent(column), None, whole).view(ADJUSTED)
 
     def _absent(self, column: str) -> Mask:
-        absent: Mask = (self._bars[column] == NULL) | self.unadjustable
+        absent = self.unadjustable.copy()
+        if self._bars.table[column].null_count:
+            absent |= self._bars[column] == NULL
         if column == "prev_close":
-            absent[1:] |= self.unadjustable[
-                :-1
-            ]  # the jump's own previous close is on the unknown basis
+            absent[self._on_unknown_basis] = True
         return absent
 
-    def _runs(self, column: str) -> list[Run]:
-        """Later runs come first, and none overlaps another."""
-        bars, runs = self._bars, []
-        basis: Adjust = "splits" if column in QUANTITIES else self._adjust
-        steps = [step for step in reversed(self._steps) if step.factor(basis) != 1]
-        for owner, own in groupby(steps, lambda step: bars.owner[step.row]):
-            edges = [(step.row + self._lags(column, step), step.factor(basis)) for step in own]
-            edges.sort(key=lambda edge: -edge[0])
+    def _runs(self, measure: Measure) -> list[Run]:
+        """None overlaps another."""
+        runs = []
+        for first, stop, placed in self._placed:
             factor = ONE
-            starts = [*(row for row, _ in edges[1:]), bars.bounds[owner]]
-            for start, (stop, change) in zip(starts, edges, strict=True):
-                factor *= change
-                runs.append((start, stop, 1 / factor if column in QUANTITIES else factor))
+            starts = [first, *(row for row, _ in placed)]
+            for start, (row, step) in zip(starts[-2::-1], reversed(placed), strict=True):
+                if measure == "prev_close" and row < stop and step.owed(self._adjust) != 1:
+                    runs.append((row, row + 1, factor * step.owed(self._adjust)))
+                if measure != "quantity":
+                    factor *= step.factor(self._adjust)
+                elif step.shares != 1:
+                    factor /= step.shares
+                if start < row:
+                    runs.append((start, row, factor))
+        if measure == "prev_close":
+            runs = _without_overlap(runs)
         return runs
 
-    def _lags(self, column: str, step: Step) -> bool:
-        """An ex-date's previous close is on the old basis, unless NSE has restated it."""
-        if column != "prev_close" or step.flags & Flag.AFTER_GAP:
-            return False
-        stated, opened = (self._bars.table[name][step.row].as_py() for name in (column, "open"))
-        if (
-            self._bars.follows[step.row]
-            and stated == self._bars.table["close"][step.row - 1].as_py()
-        ):
-            return True
-        return bool(stated) and abs(stated * step.total - opened) <= abs(stated - opened)
+
+def _without_overlap(runs: list[Run]) -> list[Run]:
+    """A run gives way to a later one of a single row at its start."""
+    last = {start: number for number, (start, _, _) in enumerate(runs)}
+    return [(start + (last[start] != n), stop, by) for n, (start, stop, by) in enumerate(runs)]
+
+
+def _measure(column: str) -> Measure:
+    return (
+        "quantity" if column in QUANTITIES else "prev_close" if column == "prev_close" else "price"
+    )
+
+
+def _as_float(factor: Fraction) -> float:
+    try:
+        return float(factor)
+    except OverflowError as error:
+        raise _too_large() from error
+
+
+def _too_large() -> ContentError:
+    return ContentError(
+        "FACTOR_TOO_LARGE",
+        "An adjusted value has too many digits, so some action's factor is wrong. "
+        "`nse-pipeline check` names it.",
+    )

@@ -41,6 +41,12 @@ class Histories:
         """Whether the row before is the same instrument's."""
         return np.asarray(np.diff(self.owner, prepend=-1) == 0)
 
+    def row_from(self, number: int, day: date) -> int | None:
+        """The row of instrument `number`'s first bar on or after the day."""
+        first, stop = self.bounds[number : number + 2]
+        row = first + int(self.days[first:stop].searchsorted(day_number(day)))
+        return row if row < stop else None
+
     def within(self, start: date, end: date) -> Mask:
         return (self.days >= day_number(start)) & (self.days <= day_number(end))
 

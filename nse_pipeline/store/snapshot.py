@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from functools import cached_property
+from itertools import groupby
 
 from nse_pipeline.domain.coverage import Coverage
 from nse_pipeline.domain.identity import Directory, Instrument, clean_name
-from nse_pipeline.store import calendar, identity
+from nse_pipeline.domain.indices import Index
+from nse_pipeline.store import calendar, identity, indices
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.histories import Histories, histories
+from nse_pipeline.store.index_histories import index_history
 
 Names = Iterable[str] | str | None
 
@@ -32,10 +35,11 @@ class Snapshot:
         """The named ones, once each, or else all that have bars."""
         if self.names is None:
             return [instrument for instrument in self.directory.instruments if instrument.traded]
-        return list(dict.fromkeys(map(self._find, self.names)))
+        return list(dict.fromkeys(map(self.find, self.names)))
 
-    def _find(self, name: str) -> Instrument:
-        if found := self.directory.get(name):
+    def find(self, name: str) -> Instrument:
+        """A share by any name that it has had, or else an index."""
+        if found := self.directory.get(name) or indices.find(self.connection, name, self.known):
             return found
         # A name that was learned later still finds what was stored then.
         present = self._present.find(name)
@@ -55,7 +59,18 @@ class Snapshot:
         return identity.directory(self.connection)
 
     def histories(self, start: date, end: date, columns: Sequence[str]) -> Iterator[Histories]:
-        return histories(self.connection, self.instruments, start, end, columns, self.known)
+        for group in self.groups():
+            if isinstance(group, Index):
+                yield index_history(self.connection, group, start, end, False, self.known)[0]
+            else:
+                yield from histories(self.connection, group, start, end, columns, self.known)
+
+    def groups(self) -> Iterator[Index | list[Instrument]]:
+        """The instruments in order: each index alone, and the shares between them together."""
+        for index, group in groupby(
+            self.instruments, lambda i: i if isinstance(i, Index) else None
+        ):
+            yield index or list(group)
 
 
 def _name(given: object) -> str:

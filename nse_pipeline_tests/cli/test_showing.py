@@ -20,7 +20,7 @@ def command(capsys):
 
 @pytest.fixture
 def bonus():
-    load_bars(share("AAA", "100.10", 50, 20))
+    load_bars(share("AAA", "100.10", 50, 80))
     load_actions(("AAA", DAYS[1], "Bonus 1:1"))
 
 

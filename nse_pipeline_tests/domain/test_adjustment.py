@@ -4,7 +4,7 @@ from fractions import Fraction as F
 import pytest
 
 from nse_pipeline.domain.actions import Action
-from nse_pipeline.domain.adjustment import take_step
+from nse_pipeline.domain.adjustment import Step, value_overnight
 from nse_pipeline.domain.bars import UNITS_PER_RUPEE, flag_names
 
 DAY = date(2025, 1, 8)
@@ -19,10 +19,11 @@ def action(text, day=DAY, face_value="10"):
     return Action("main", "AAA", day, "" if own else text, face_value, own, 1, known_at)
 
 
-def step(texts, opened, before=100, later=(), **fields):
+def step(texts, opened, before=100, later=(), closed=None, **fields):
     due = [action(text, **fields) for text in texts]
-    prices = (round(price * UNITS_PER_RUPEE) for price in (before, opened))
-    return take_step(1, due, [*due, *later], *prices)
+    prices = (round(price * UNITS_PER_RUPEE) for price in (before, opened, closed or opened))
+    found = value_overnight(due, [*due, *later], *prices)
+    return Step(DAY, found.splits, found.total, flags=found.flags, splits_flags=found.splits_flags)
 
 
 @pytest.mark.parametrize(
@@ -63,9 +64,8 @@ def test_a_demerger_is_valued_by_the_open_in_total_alone():
 @pytest.mark.parametrize(
     ("texts", "opened", "splits_flags", "total_flags"),
     [
-        ([], 129, "", ""),
-        ([], 69, "unexplained_jump", "unexplained_jump"),
-        (["Dividend Rs 2"], 50, "unexplained_jump", "unexplained_jump"),
+        (["Scheme Of Arrangement"], 28, "demerger", "demerger,estimated"),
+        (["Scheme Of Arrangement"], 98, "", ""),
         (["Bonus 1:1"], 60, "", ""),  # at the upper circuit
         (["Bonus 1:1"], 100, "doubtful_factor", "doubtful_factor"),
         (["Bonus 1:5"], 100, "doubtful_factor", "doubtful_factor"),
@@ -93,5 +93,30 @@ def test_rights_with_no_face_value_are_not_guessed():
     assert (found.splits, flag_names(found.flags)) == (1, "unread_action")
 
 
-def test_one_tick_of_a_penny_share_is_no_jump():
-    assert step([], 0.15, before=0.1).flags == 0
+def test_a_demerger_whose_open_was_far_off_gives_no_false_gain():
+    found = step(["Demerger"], 580, before=928.5, closed=693.7)
+    assert found.total == F("693.7") / F("928.5")
+
+
+def test_a_scheme_that_moves_the_price_is_estimated_like_a_demerger():
+    found = step(["Scheme Of Arrangement"], 52.85, before=155, closed=50)
+    assert (found.splits, found.total) == (1, F("52.85") / 155)
+
+
+@pytest.mark.parametrize(
+    ("later", "printed", "rupees"),
+    [
+        ([], "2", 19),
+        ([SPLIT], "2", 95),  # its face value was 10 then
+        (["Bonus 1:1"], "2", 19),
+    ],
+)
+def test_a_percentage_is_of_that_days_face_value(later, printed, rupees):
+    after = [action(text, date(2025, 3, 3), face_value=printed) for text in later]
+    found = step(["Agm/Dividend - 950%"], 840, before=861.6, later=after, face_value=printed)
+    assert (found.splits, found.total * F("861.6")) == (1, F("861.6") - rupees)
+
+
+def test_a_percentage_with_no_face_value_is_not_guessed():
+    found = step(["Dividend 50%"], 95, face_value=None)
+    assert (found.total, flag_names(found.flags)) == (1, "unread_action")

@@ -14,7 +14,6 @@ import nse_pipeline as nse
 from nse_pipeline.domain.bars import PRICES
 from nse_pipeline.errors import ActionsNotLoadedError
 from nse_pipeline.standin import bar, linked
-from nse_pipeline.standin.market import isin_for
 from nse_pipeline_tests.reading.stores import (
     DAYS,
     SPLIT,
@@ -158,7 +157,7 @@ class TestOwnActions:
 
 class TestBreaks:
     def test_each_is_flagged_named_in_one_warning_and_listed(self):
-        shares = {"JUMP": 50, "DOUBT": 100, "SPUN": 60, "ODD": 100}
+        shares = {"JUMP": 150, "DOUBT": 100, "SPUN": 60, "ODD": 100}
         load_bars(*(share(symbol, 100, after, after) for symbol, after in shares.items()))
         texts = {"DOUBT": "Bonus 1:1", "SPUN": "Demerger", "ODD": "Capital Reduction"}
         load_actions(*((symbol, DAYS[1], text) for symbol, text in texts.items()))
@@ -183,27 +182,6 @@ class TestBreaks:
         with pytest.warns(nse.NsePipelineWarning) as caught:
             nse.read_closes("AAA")
         assert caught[0].filename == __file__
-
-    @pytest.mark.parametrize("cells", [{"series": "SM"}, {"isin": isin_for(1, fund=True)}])
-    def test_values_before_a_gap_are_null_in_a_segment_with_no_actions(self, database, cells):
-        load_bars(share("AAA", 100, 100, 10, 11, **cells))
-        load_actions()
-        assert column("close") == column("close", exact=True) == [None, None, 10, 11]
-        assert column("volume") == [None, None, 1000, 1000]
-        assert column("prev_close") == [None, None, None, 10]
-        assert column("flags") == ["unadjustable"] * 2 + ["unexplained_jump", ""]
-        with told() as warnings:
-            nse.read_closes("AAA", end=DAYS[0])
-        assert f"AAA {DAYS[2]}" in warnings[0]
-
-        load_own(("AAA", DAYS[2], "0.1", "split"))
-        assert column("close") == [10, 10, 10, 11]
-        assert returns() == [None, 0, 0, 0.1]
-
-    def test_sme_values_stay_once_sme_actions_are_loaded(self):
-        load_bars(share("AAA", 100, 50, series="SM"))
-        load_actions(series="SM")
-        assert column("close") == [100, 50]
 
     def test_days_never_loaded_have_no_return(self):
         load_bars(share("AAA", 100, 100), share("TINY", 100, 100, series="SM"))
@@ -240,7 +218,7 @@ class TestCoverage:
         load_actions(*dividends, start=None, end=None)
         assert nse.status().actions_cover == {"main": [(DAYS[2], DAYS[4])]}
         # The basis is the last bar, so actions are needed beyond the range too.
-        with pytest.raises(ActionsNotLoadedError, match=f"all of 2025-01-11 to {DAYS[5]}"):
+        with pytest.raises(ActionsNotLoadedError, match=f"all of {DAYS[5]}.*adjust_to="):
             nse.read_closes("AAA", DAYS[2], DAYS[3])
         load_actions(*dividends, start=DAYS[2], end=DAYS[5])
         assert column("close", start=DAYS[2]) == [100] * 4

@@ -1,0 +1,98 @@
+"""Daily bars, already adjusted, combined into weekly or monthly ones."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nse_pipeline.adjusting.action_cover import DAYS, WEEKDAY
+from nse_pipeline.domain.bars import Ints, Mask, dates
+from nse_pipeline.domain.days import DAY, Span, day_number
+from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.store.histories import Histories
+from nse_pipeline.store.snapshot import Snapshot
+
+Interval = Literal["week", "month"]
+
+_COMBINED_BY = {"high": "max", "low": "min"} | dict.fromkeys(
+    ("volume", "turnover", "trades", "delivery_quantity"), "sum"
+)
+
+
+class Periods:
+    """The weeks, Monday to Sunday, or the months of a read."""
+
+    def __init__(self, snapshot: Snapshot, interval: Interval, span: Span) -> None:
+        self._coverage, days = snapshot.coverage, np.arange(DAYS)
+        months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+        self.of_day: Ints = (days + 3) // 7 if interval == "week" else months
+        self._asked = (days >= day_number(span[0])) & (days <= day_number(span[1]))
+        self._sessions = np.zeros(DAYS, bool)
+        self._sessions[list(map(day_number, self._coverage.calendar.sessions))] = True
+
+    @cached_property
+    def last_sessions(self) -> Ints:
+        """By period, the market's last session that was asked for, or 0."""
+        last, days = (
+            np.zeros(self.of_day[-1] + 1, np.int64),
+            np.flatnonzero(self._sessions & self._asked),
+        )
+        last[self.of_day[days]] = days
+        return last
+
+    def incomplete(self, instrument: Instrument) -> Mask:
+        """By period: the range cuts it, or some day of it is still to come or was never loaded."""
+        if instrument not in self._coverage.windows:
+            return self._markets_incomplete
+        return self._incomplete(instrument)
+
+    @cached_property
+    def _markets_incomplete(self) -> Mask:
+        return self._incomplete(None)
+
+    def _incomplete(self, instrument: Instrument | None) -> Mask:
+        def padded(mask: Mask) -> Mask:
+            return np.pad(mask, (0, DAYS))[:DAYS]
+
+        coverage = self._coverage
+        unproved = WEEKDAY & ~padded(coverage.settled)
+        answered = coverage.mask(
+            (window.start, min(window.end, window.asked_on - DAY))
+            for window in coverage.windows.get(instrument, [])
+        )
+        lacking = (unproved & ~padded(answered)) | padded(coverage.unloaded(instrument))
+        left_out = (self._sessions | unproved) & ~self._asked
+        return np.bincount(self.of_day, lacking | left_out) > 0
+
+
+class Grouping:
+    """The shown rows of some histories, by instrument and period."""
+
+    def __init__(self, periods: Periods, bars: Histories, shown: Mask) -> None:
+        owner, days = bars.owner[shown], bars.days[shown]
+        period = periods.of_day[days]
+        starts = (np.diff(owner, prepend=-1) != 0) | (np.diff(period, prepend=-1) != 0)
+        self._group, self.firsts = np.cumsum(starts), np.flatnonzero(starts)
+        self._lasts = np.append(self.firsts[1:], len(days)) - 1
+        owner, period = owner[self.firsts], period[self.firsts]
+        # One date for all instruments, so that their closes line up.
+        self.days = np.maximum(days[self._lasts], periods.last_sessions[period])
+        self.incomplete = np.zeros(len(owner), bool)
+        edges = owner.searchsorted(range(len(bars.instruments) + 1))
+        for instrument, first, stop in zip(bars.instruments, edges, edges[1:], strict=False):
+            self.incomplete[first:stop] = periods.incomplete(instrument)[period[first:stop]]
+
+    def combine(self, name: str, daily: pa.Array) -> pa.Array:
+        """A sum, high or low is null if any day's is."""
+        if name == "date":
+            return dates(self.days)
+        if name == "vwap":
+            return pa.nulls(len(self.firsts), daily.type)
+        if name not in _COMBINED_BY:
+            return daily.take(self.firsts if name in ("open", "prev_close") else self._lasts)
+        groups = pa.table({"group": self._group, name: daily}).group_by("group", use_threads=False)
+        whole = pc.ScalarAggregateOptions(skip_nulls=False)
+        combined = groups.aggregate([(name, _COMBINED_BY[name], whole)]).sort_by("group")
+        return combined.drop_columns("group").column(0).cast(daily.type)
