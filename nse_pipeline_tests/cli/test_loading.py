@@ -71,7 +71,7 @@ def test_a_dry_run_prints_the_plan_and_its_cost(standin, capsys, monkeypatch):
     monkeypatch.setenv("NSE_PIPELINE_DATASETS", "delivery")
     assert run(["sync", *WEEK, "--dry-run"]) == 0
     out = capsys.readouterr().out
-    assert "10 market files" in out and "17 requests, and 0:17:00" in out and standin.log == []
+    assert "10 market files" in out and "18 requests, and 0:18:00" in out and standin.log == []
     costs = dict(line.strip().rsplit(None, 1) for line in out.splitlines() if line[0] == " ")
     assert (costs["prices"], costs["delivery"], costs["corporate actions"]) == ("5", "5", "3")
 

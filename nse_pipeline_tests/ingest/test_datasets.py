@@ -68,6 +68,12 @@ def test_a_late_extra_is_only_a_note_and_is_asked_for_again(standin):
     assert nse.sync(None, *WEEK).notes == [] and paths(standin) == [indices.path(DAY)]
 
 
+def test_mto_gives_delivery_while_the_full_bhavcopy_is_late(standin):
+    standin.script(writers.full_path(DAY), 404)
+    assert nse.sync(None, *WEEK).notes == [] and nse.status(DAY).required_day_is_in
+    assert [request.path for request in standin.requests("*MTO*")] == [mto.path(DAY)]
+
+
 def test_a_plain_sync_starts_no_long_download_and_says_which_command_would(
     standin, clock, tmp_path
 ):
@@ -84,3 +90,4 @@ def test_delivery_files_are_asked_for_from_30_september_2019(standin):
     nse.sync(None, "2019-09-27", "2019-10-01")
     days = [date(2019, 10, 1), date(2019, 9, 30)]
     assert [r.path for r in standin.requests("/products/*")] == list(map(writers.full_path, days))
+    assert [r.path for r in standin.requests("*MTO*")] == [mto.path(date(2019, 9, 27))]

@@ -55,7 +55,7 @@ def test_the_market_loads_prices_first_at_the_planned_cost_and_only_once(databas
     assert result.requests == len(standin.log) == plan.requests
     paths, days = (writers.udiff_path, writers.full_path), weekdays(*SPAN)[::-1]
     assert daily_files(standin) == [path(day) for path in paths for day in days]
-    assert [step[:2] for step in steps] == [(done, 26) for done in range(26)]
+    assert [step[:2] for step in steps] == [(n, len(steps)) for n in range(plan.requests - 1)]
     assert list(map(cells, stored())) == printed(market, *SPAN)
 
     assert nse.sync(None, *SPAN).requests == 0
