@@ -181,9 +181,6 @@ class Calendar:
             )
         return faults
 
-    def is_short(self, day: date, rows: int) -> bool:
-        return not self.sessions[day].whole
-
 
 def is_lost_gap(gap: Span) -> bool:
     return (gap[1] - gap[0]).days < LONGEST_LOST_DAYS
