@@ -1,0 +1,108 @@
+"""An index's name works wherever a share's does, and its files get all that bars get."""
+
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nse_pipeline as nse
+from nse_pipeline.domain.days import now
+from nse_pipeline.standin import indices, invent_market, run, writers
+from nse_pipeline_tests.formats.test_index_levels import (
+    EARLY,
+    FIRST,
+    FRIDAY,
+    MONDAY,
+    daily,
+    imported,
+    names,
+    provided,
+    total_return,
+    view,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::nse_pipeline.NsePipelineWarning")
+
+
+def returns(name, **options):
+    frame = nse.read_returns(name, **{"adjust": "splits"} | options)
+    return [None if np.isnan(value) else round(value, 4) for value in frame.iloc[:, 0]]
+
+
+def with_shares(*symbols):
+    closes = {"2015-11-06": 10, "2015-11-09": 11}
+    writers.write_days(Path("days"), [row for symbol in symbols for row in run(symbol, closes)])
+    nse.import_files("days")
+
+
+def test_an_index_beside_a_share(database):
+    with_shares("ACME", "STEADY")
+    imported(FRIDAY, MONDAY)
+    frame = nse.read_closes(["old fifty", "ACME", "NEW50", "Steady"], adjust=None)
+    assert frame.to_dict("list") == {"New 50": [800, 790], "ACME": [10, 11], "STEADY": [10, 11]}
+    assert set(nse.read_bars()["symbol"]) == {"ACME", "STEADY"}
+    bars = nse.read_bars("New 50", adjust="splits", exact=True)
+    assert bars[["symbol", "traded_as", "high", "volume"]].to_numpy().tolist() == [
+        ["New 50", "Old Fifty", 802, 7],
+        ["New 50", "New 50", 792, 7],
+    ]
+
+
+def test_no_return_crosses_days_that_are_not_stored():
+    later = daily("2015-11-11", ("New 50", 805, 5))
+    imported(EARLY, FIRST, FRIDAY, MONDAY, later, provided("New 50", {"2015-12-01": 900}))
+    with pytest.warns(nse.NsePipelineWarning, match="New 50 lacks levels in 3 places"):
+        assert returns("New 50") == [None, 0.0179, None, -0.0125, None, None]
+    assert returns("New 50", start="2015-11-09", end="2015-11-09", adjust=None) == [-0.0125]
+
+
+def test_a_price_index_is_never_passed_off_as_a_total_return():
+    imported(FRIDAY, MONDAY, daily("2015-11-10", ("New 50", 795, 5)))
+    with pytest.raises(nse.NsePipelineError, match="adjust='splits'"):
+        nse.read_returns("New 50")
+    imported(total_return("New 50", {"06 Nov 2015": 1000, "09 Nov 2015": 990}))
+    with pytest.warns(nse.NsePipelineWarning, match="covers only 2015-11-06 to 2015-11-09"):
+        assert returns("Old Fifty", adjust="total") == [None, -0.01]
+    with pytest.raises(nse.NsePipelineError, match="adjust='splits'"):
+        nse.read_closes("New 50", "2015-11-10", adjust="total")
+
+
+def test_explain_gives_the_line():
+    imported(FRIDAY, MONDAY)
+    found = nse.explain("new 50", "2015-11-06")
+    assert (found.symbol, found.bar["close"], found.bar["pe"]) == ("New 50", 800, 20)
+    assert found.sources[0].text.startswith("Old Fifty,06-11-2015,799")
+    assert nse.explain("new 50", "2015-11-10").status == "never_loaded"
+
+
+def test_a_withdrawn_file_takes_its_links_along(database):
+    imported(FRIDAY)
+    then, before = now(), view()
+    imported(MONDAY)
+    assert nse.read_closes("Old Fifty", as_of=then).to_dict("list") == {"Old Fifty": [800]}
+    nse.withdraw(*MONDAY)
+    assert names() == ["Old Bond", "Old Fifty", "Steady"] and view().equals(before)
+    nse.withdraw(*FRIDAY)
+    assert (names(), len(view()), nse.verify().problems) == ([], 0, [])
+
+
+@pytest.mark.usefixtures("clock", "backoff")
+def test_a_sync_takes_levels_and_members_once(standin):
+    standin.market = invent_market("2026-09-01", "2026-10-13", shares=3)
+    nse.sync(None, "2026-09-07", "2026-09-08")
+    days = [date(2026, 9, 7), date(2026, 9, 8)]
+    levels = nse.read_bars("Nifty 50", exact=True)["close"].tolist()
+    assert levels == [indices.level("Nifty 50", day) for day in days]
+    assert len(nse.read_index_members("Nifty 500")) == 3
+    asked = len(standin.log)
+    nse.sync(None, "2026-09-07", "2026-09-08")
+    assert [entry for entry in standin.log[asked:] if "/indices/" in str(entry)] == []
+
+
+@pytest.mark.slow
+def test_the_real_nifty_50_has_no_return_across_the_missing_year(real_data):
+    nse.import_files(real_data / "index")
+    found = nse.read_returns("CNX Nifty", adjust="splits")["Nifty 50"]
+    assert [str(day.date()) for day in found.index[found.isna()]] == ["1990-07-03", "2026-08-03"]
+    assert nse.read_returns("Nifty 50", "2000-01-01", "2025-12-31")["Nifty 50"].notna().all()
