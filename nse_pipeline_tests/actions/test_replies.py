@@ -64,6 +64,7 @@ def test_an_empty_reply_is_asked_for_again(site, listed, again):
     assert not ask(site, EVERY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [[], OTHERS[:5]], ids=["none", "five rows"])
 def test_a_reply_that_drops_stored_actions_retires_none(database, site, listed):
     ask(site, EVERY)
@@ -126,6 +127,7 @@ class TestTwoClocks:
     def ask(self, standin, *listed, **options):
         return ask(standin, [self.MEETING, *listed], TODAY - 5 * DAY, None, **options)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("wrong_by", [60, -60])
     def test_loads_count_once_the_clock_is_mended(self, database, standin, clock, wrong_by):
         clock(TODAY + wrong_by * DAY)
