@@ -154,7 +154,7 @@ def _cover_download(parsed: Parsed, whole: ActionCoverage, days: list[date]) -> 
     held = {kind for span in spans if span.believed for kind in span.kinds}
     if found and whole.believed and (absent := [kind for kind in KINDS if kind not in held]):
         notes.append(
-            f"It looks filtered by purpose, so it does not cover: {', '.join(absent)}. "
+            f"It may be filtered by purpose, so it does not cover: {', '.join(absent)}. "
             "Import a download with every purpose too."
         )
     load.message = " ".join(filter(None, notes))
