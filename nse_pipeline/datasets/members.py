@@ -105,9 +105,12 @@ def _read(table: Table, parsed: Parsed) -> None:
     if capture.imported:
         with suppress(ValueError, IndexError):
             day = min(date.fromisoformat(re.findall(r"\d{4}-\d\d-\d\d", table.name)[-1]), day)
-        kept = f"the members of {name} on {day}" if name else "industries, and of no index"
-        example = "ind_nifty50list_2024-02-16.csv"
-        add_note(load, f"Kept as {kept}. A name such as {example} gives the index and the day.")
+        kept = f"the {len(listed)} members of {name} on {day}" if name else "industries of no index"
+        add_note(load, f"Kept as {kept}.")
+        if not name or day == capture.day:
+            add_note(
+                load, "A name such as ind_nifty50list_2024-02-16.csv gives an index and a day."
+            )
     parsed.of(MemberList).append(MemberList(name, day))
 
 

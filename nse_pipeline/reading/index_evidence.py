@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nse_pipeline.domain.bars import NULL, OHLC, ints, outside_range, rupees
-from nse_pipeline.domain.days import from_number
+from nse_pipeline.domain.days import FIRST_SESSION, from_number
 from nse_pipeline.domain.indices import FIGURES, Index, LevelSource
 from nse_pipeline.domain.records import Load
 from nse_pipeline.store import indices, ledger
@@ -68,5 +68,5 @@ def level_faults(
 
     calendar = snapshot.coverage.calendar
     for day in sorted({*prices["date"].to_pylist()} - calendar.sessions.keys()):
-        if calendar.state(day) == "closed":
+        if day >= FIRST_SESSION and calendar.state(day) == "closed":  # indices were worked back
             yield day, "index_on_closed_day", "It has a level on a day when the market was closed."

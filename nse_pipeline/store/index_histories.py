@@ -45,10 +45,11 @@ def index_history(
     levels = levels.slice(max(np.searchsorted(ints(levels["date"]), day_number(start)) - 1, 0))
     days, gaps = ints(levels["date"]), _after_gaps(connection, levels, known)
     if len(after := np.flatnonzero(gaps)):
-        span = describe_span(from_number(days[after[-1] - 1] + 1), from_number(days[after[-1]] - 1))
+        first, last = from_number(days[after[-1] - 1] + 1), from_number(days[after[-1]] - 1)
+        others = f", and in {len(after) - 1} earlier gaps" * (len(after) > 1)
         notes.append(
-            f"{index.symbol} lacks levels in {len(after)} places, the last {span}. "
-            "`nse-pipeline sync` fetches those since October 2012."
+            f"{index.symbol} lacks levels in {describe_span(first, last)}{others}. Run "
+            f"`nse-pipeline sync --start {first} --end {last}`, or import the provider's download."
         )
     given = dict(zip(levels.column_names, levels.columns, strict=True))
     given |= {"symbol": levels["name"], "flags": pa.array(gaps * Flag.AFTER_GAP.value, pa.int64())}

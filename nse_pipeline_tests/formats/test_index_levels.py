@@ -173,7 +173,9 @@ def test_the_view_the_past_and_a_replay(database):
 def test_a_days_lines_and_the_faults_of_a_history():
     writers.write_days(Path("days"), run("ACME", {"2015-11-05": 10, "2015-11-09": 11}))
     nse.import_files("days")
-    odd = "Index Name,Date,Open,High,Low,Close\nSteady,05 Nov 2015,1,3,2,4\n"
+    odd = (
+        "Index Name,Date,Open,High,Low,Close\nSteady,05 Nov 2015,1,3,2,4\nSteady,03 Jul 1990,,,,1\n"
+    )
     tri = total_return("Steady", {"09 Nov 2015": 99})
     imported(FRIDAY, MONDAY, provided("Steady", {"2015-11-09": 52}), {"odd.csv": odd}, tri)
     with open_snapshot(None, ()) as snapshot:

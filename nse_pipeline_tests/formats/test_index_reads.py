@@ -52,7 +52,7 @@ def test_an_index_beside_a_share(database):
 def test_no_return_crosses_days_that_are_not_stored():
     later = daily("2015-11-11", ("New 50", 805, 5))
     imported(EARLY, FIRST, FRIDAY, MONDAY, later, provided("New 50", {"2015-12-01": 900}))
-    with pytest.warns(nse.NsePipelineWarning, match="New 50 lacks levels in 3 places"):
+    with pytest.warns(nse.NsePipelineWarning, match="2015-11-12 to 2015-11-30, and in 2 earlier"):
         assert returns("New 50") == [None, 0.0179, None, -0.0125, None, None]
     assert returns("New 50", start="2015-11-09", end="2015-11-09", adjust=None) == [-0.0125]
 
