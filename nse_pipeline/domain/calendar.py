@@ -167,7 +167,7 @@ class Calendar:
             and is_weekday(refusal.day)
             and refusal.day < today()
         }
-        for gap in filter(is_lost_gap, self.gaps()):
+        for gap in (gap for gap in self.gaps() if (gap[1] - gap[0]).days < LONGEST_LOST_DAYS):
             faults |= dict.fromkeys(
                 days_in(*gap),
                 f"At least one session is missing in {describe_span(*gap)}: the next previous "
@@ -180,10 +180,6 @@ class Calendar:
                 "holiday. Its path may have moved.",
             )
         return faults
-
-
-def is_lost_gap(gap: Span) -> bool:
-    return (gap[1] - gap[0]).days < LONGEST_LOST_DAYS
 
 
 def too_long_for_holidays(days: Iterable[date]) -> list[Span]:

@@ -1,1 +1,1 @@
-"""The jobs that write: resolve, capture, parse, upsert."""
+"""The jobs that ask NSE."""

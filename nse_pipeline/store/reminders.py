@@ -2,34 +2,13 @@
 
 import json
 from datetime import datetime
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from nse_pipeline.domain.days import DAY, now
+from nse_pipeline.domain.days import now
 from nse_pipeline.domain.pauses import HOST_NAMES, Host, Pause, Trouble
 from nse_pipeline.store.database import Database
 from nse_pipeline.store.tables.reminders import reminders
-
-
-class Block(NamedTuple):
-    """NSE's last refusal, which stands until it answers again."""
-
-    at: datetime
-    cause: str
-
-    @property
-    def probe_at(self) -> datetime:
-        return self.at + DAY
-
-
-def recall_block(database: Database) -> Block | None:
-    moment, _, cause = (recall(database, "block") or "").partition(" ")
-    return Block(datetime.fromisoformat(moment), cause) if moment else None
-
-
-def remember_block(database: Database, cause: str | None) -> None:
-    remember(database, "block", cause and f"{now().isoformat()} {cause}")
 
 
 def pauses(database: Database) -> list[Pause]:
