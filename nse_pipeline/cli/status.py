@@ -21,6 +21,8 @@ _SHOWN = 3
 @options.as_json
 def status(require: str | None, as_json: bool) -> int:
     """Show what is stored, how fresh and how large it is, and where."""
+    from nse_pipeline.adjusting.thin_lists import describe_years
+
     found = nse.status(require)
     held = "none" if found.rebuild_advice else "none: try `nse-pipeline fetch TCS`"
     if found.first_bar and found.last_bar:
@@ -36,6 +38,7 @@ def status(require: str | None, as_json: bool) -> int:
         "missing sessions": _counted(found.missing_sessions),
         "partial sessions": _counted([(day, day) for day in found.partial_sessions]),
         "corporate actions": actions or "none",
+        "thin or absent for": describe_years(found.actions_thin),
         "last load": found.last_load and describe_moment(found.last_load),
         "paused": found.last_block,
         "home": found.home,

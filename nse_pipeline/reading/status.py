@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from nse_pipeline.adjusting.thin_lists import thin_years
 from nse_pipeline.datasets.schedules import DELIVERY_KINDS
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, spans_of
@@ -28,6 +29,9 @@ class Status:
     missing_sessions: list[Span]
     partial_sessions: list[date]
     actions_cover: dict[str, list[Span]]
+    actions_thin: dict[
+        str, list[tuple[int, int]]
+    ]  # by segment, the first and last year of each run
     last_load: datetime | None
     last_block: str | None  # the pauses in force, and how to end them
     rebuild_advice: str | None  # if the database is behind its archive
@@ -69,6 +73,7 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
             missing_sessions=spans_of(unlinked),
             partial_sessions=[s.day for s in calendar.sessions.values() if not s.whole],
             actions_cover={scope: spans_of(days) for scope, days in sorted(covered.items())},
+            actions_thin=thin_years(connection),
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
             last_block=" ".join(pause.message for pause in reminders.pauses(database)) or None,
             rebuild_advice=storage.rebuild_advice(),

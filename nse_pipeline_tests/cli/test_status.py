@@ -32,3 +32,11 @@ def test_a_pause_is_shown_with_the_way_to_end_it(standin, shown):
     nse.sync()
     out = shown()
     assert "files host are paused until" in out and "nse-pipeline doctor" in out
+
+
+def test_years_with_bars_and_no_list_of_actions_are_named(tmp_path, shown):
+    nse.import_files(
+        writers.write_days(tmp_path / "f", invent_market("2024-01-01", "2024-03-28", 3))
+    )
+    assert nse.status().actions_thin == {"main": [(2024, 2024)]}
+    assert "the main board in 2024" in shown()
