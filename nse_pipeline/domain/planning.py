@@ -52,7 +52,7 @@ class Wanted:
         start, end: The bars whose corporate actions are needed. By default all that are stored.
         refresh: Ask again for what is stored.
         recheck: Ask again for the last few days, which NSE corrects.
-        patience: How long a file that was absent three times is left alone.
+        patience: How long to leave alone a file that has just come, or was absent three times.
     """
 
     kinds: Collection[str]
@@ -70,7 +70,7 @@ class Stored:
     """What the store has, as far as a plan depends on it."""
 
     calendar: Calendar
-    held: Collection[Request] = ()  # today's lists, and daily files that wait in the archive
+    held: Collection[Request] = ()  # what has just come, or waits in the archive
     ranges: Mapping[tuple[str, str], list[Span]] = field(default_factory=dict)  # by kind, subject
     bars: Span | None = None
     shares: dict[Share, OpenDays] = field(default_factory=dict)

@@ -7,18 +7,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from nse_pipeline.datasets.schedules import DELIVERY_KINDS, SCHEDULES
+from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.schedules import DAILY_KINDS, DELIVERY_KINDS, SCHEDULES
 from nse_pipeline.domain.action_coverage import settled
 from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.coverage import broken_links
-from nse_pipeline.domain.days import LATEST, days_in, today
+from nse_pipeline.domain.days import LATEST, days_in, now, today
 from nse_pipeline.domain.identity import Directory, Instrument
 from nse_pipeline.domain.open_days import open_days
 from nse_pipeline.domain.planning import Share, Stored, Wanted, is_due
 from nse_pipeline.domain.requests import ByRange, Nightly, Request
 from nse_pipeline.ingest.kept_lists import kept_lists
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.store import actions, bars, calendar, identity
+from nse_pipeline.store import actions, bars, calendar, identity, ledger
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.histories import histories
 
@@ -28,7 +29,12 @@ def read_stored(storage: Storage, wanted: Wanted, waiting: Collection[Request] =
     due = {kind: SCHEDULES[kind] for kind in wanted.kinds}
     lists = kept_lists(storage, [kind for kind in due if isinstance(due[kind], Nightly)])
     with storage.database.read() as connection:
-        stored = Stored(calendar.calendar(connection), {*waiting, *lists})
+        # A file that has just come is not asked for again at once, even if it fell short.
+        layouts = [layout.name for kind in DAILY_KINDS for layout in DATASETS[kind].layouts]
+        recent = ledger.loads_since(connection, layouts, now() - wanted.patience)
+        captures = (load.capture for load in recent if load.capture.retrieved_at <= now())
+        fresh = (Request(capture.kind, capture.start, capture.end) for capture in captures)
+        stored = Stored(calendar.calendar(connection), {*waiting, *lists, *fresh})
         if by_range := {kind: each for kind, each in due.items() if isinstance(each, ByRange)}:
             covered, extents = actions.coverage(connection), bars.extents(connection).values()
             stored.ranges = {
