@@ -21,7 +21,7 @@ CHECKS = {
     "turnover": "Turnover divided by volume, and the average price, lie in the day's range.",
     "delivery": "The delivered quantity is at most the volume.",
     "sources_disagree": "Every source of a bar gives the same values.",
-    "unexplained_jump": "Each overnight move of over 30% is explained by a corporate action.",
+    "unexplained_jump": "Each open beyond the price bands is explained by a listed action.",
     "corporate_action": "Each corporate action was read, and its factor fits the price move.",
     "index_levels": "Each level of an index fits its range, its other sources and the calendar.",
     "identity": "No two histories look like one company's, and no change of symbol was refused.",
@@ -62,6 +62,7 @@ class Cause(NamedTuple):
     message: str
     advice: str
     many: str = ""  # follows a count, as in "12 bars ...". With none, rows are never gathered.
+    lasting: bool = False  # it holds for months on end, so even scattered rows are gathered
 
 
 class Fault(NamedTuple):

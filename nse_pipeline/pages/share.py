@@ -10,14 +10,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nse_pipeline.domain.adjustment import Adjust
+from nse_pipeline.domain.adjustment import ActionRow, Adjust
 from nse_pipeline.domain.bars import OHLC
 from nse_pipeline.domain.findings import CheckResult
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.errors import ActionsNotLoadedError, NsePipelineError
 from nse_pipeline.pages.report import summary_of
 from nse_pipeline.quality.checks import check_snapshot
-from nse_pipeline.reading.actions import ActionRow, list_actions
+from nse_pipeline.reading.actions import list_actions
 from nse_pipeline.reading.export import write_csv
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.reading.query import Query
@@ -27,6 +27,7 @@ from nse_pipeline.store.snapshot import Snapshot
 _COLUMNS = ("date", *OHLC, "volume", "delivery_quantity", "flags")
 _LATEST = 5
 _GAPS = ("missing_session", "row_count", "instrument_gap")
+_MARKED_OTHERWISE = ("stale", "corporate_action", "identity")
 
 
 def share_of(
@@ -37,10 +38,10 @@ def share_of(
     with open_snapshot(settings, name) as snapshot:
         [instrument] = snapshot.instruments
         try:
-            table = _bars(snapshot, adjust, _COLUMNS)
+            table, notes = _bars(snapshot, adjust, _COLUMNS)
         except ActionsNotLoadedError as error:
             notices.append(f"These prices are as traded. {error.message}")
-            adjust, table = None, _bars(snapshot, None, _COLUMNS)
+            adjust, (table, notes) = None, _bars(snapshot, None, _COLUMNS)
         result = check_snapshot(snapshot)
     actions = list_actions(instrument.symbol, settings=settings)
     chart = _columns(table.drop_columns("flags"))
@@ -49,7 +50,7 @@ def share_of(
         try:
             with open_snapshot(settings, against) as snapshot:
                 against = snapshot.instruments[0].symbol
-                other = _bars(snapshot, adjust, ("date", "close"))
+                other, _ = _bars(snapshot, adjust, ("date", "close"))
             chart["against"] = _columns(other) | {"name": against}
         except NsePipelineError as error:
             notices.append(f"It is not compared with {against}. {error.message}")
@@ -58,6 +59,7 @@ def share_of(
         "adjust": adjust,
         "against": against,
         "notices": notices,
+        "notes": notes,
         "chart": chart,
         "latest": table.slice(max(len(table) - _LATEST, 0)).to_pylist()[::-1],
         "actions": actions[::-1],
@@ -72,9 +74,14 @@ def bars_as_csv(settings: Settings, name: str, adjust: Adjust | None) -> tuple[s
         return snapshot.instruments[0].symbol, file.getvalue()
 
 
-def _bars(snapshot: Snapshot, adjust: Adjust | None, columns: Sequence[str]) -> pa.Table:
+def _bars(
+    snapshot: Snapshot, adjust: Adjust | None, columns: Sequence[str]
+) -> tuple[pa.Table, str]:
+    """With what a read in Python would warn of."""
     query = Query(adjust=adjust, columns=columns, exact=False)
-    return pa.concat_tables([query.schema.empty_table(), *query.tables(snapshot)])
+    return pa.concat_tables(
+        [query.schema.empty_table(), *query.tables(snapshot)]
+    ), query.notices.text
 
 
 def _columns(table: pa.Table) -> dict[str, Any]:
@@ -98,12 +105,16 @@ def _events(
     for row in actions:
         if row.status != "outside_bars" and row.kind != "jump":
             kind = "dividend" if "dividend" in row.kind else "action"
-            yield row.ex_date, "inferred" if "inferred" in row.flags else kind, row.text
+            yield (
+                row.ex_date,
+                "inferred" if row.origin == "inferred" and row.factor else kind,
+                row.text,
+            )
     for old, new in pairwise(instrument.spans):
         if old.symbol != new.symbol:
             yield new.start, "rename", f"{old.symbol} became {new.symbol}."
     for found in result.rows():
         if found.check in _GAPS:
             yield found.end, "gap", found.message
-        elif found.check not in ("stale", "corporate_action", "identity"):
+        elif found.check not in _MARKED_OTHERWISE and "inferred" not in found.cause:
             yield found.end, "flagged", found.message

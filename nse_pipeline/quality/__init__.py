@@ -1,1 +1,1 @@
-"""Checks on stored data, and their report."""
+"""The checks on stored data."""

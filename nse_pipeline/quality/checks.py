@@ -21,7 +21,7 @@ from nse_pipeline.domain.days import (
 )
 from nse_pipeline.domain.findings import CHECKS, CheckResult, Fault
 from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.quality import day_checks, history_checks
+from nse_pipeline.quality import action_checks, day_checks, history_checks
 from nse_pipeline.quality.gathering import gather
 from nse_pipeline.quality.identity_checks import identity_faults
 from nse_pipeline.quality.index_checks import index_faults
@@ -67,6 +67,7 @@ def check_snapshot(
 ) -> CheckResult:
     scope = Scope(snapshot, start or EARLIEST, end or LATEST, required)
     faults = [*value_faults(scope), *identity_faults(scope), *index_faults(scope)]
+    faults += action_checks.face_value_faults(scope)
     traded: dict[Instrument, Ints] = {}  # the days of each one's bars in the range
     compared = False
     for bars in snapshot.histories(scope.start, scope.end, history_checks.COLUMNS):
@@ -93,7 +94,7 @@ def check_snapshot(
         faults += calendar.faults(max(newest_bars, default=None))
         states = calendar.states()
         if traded and not scope.named:
-            faults += history_checks.unmatched_actions(scope, *span)
+            faults += action_checks.unmatched_actions(scope, *span)
 
     unexamined = dict.fromkeys(CHECKS, "No bars in these days.")
     if traded and span:

@@ -13,8 +13,8 @@ from nse_pipeline.domain.findings import CHECKS, Cause, Fault, Finding
 # One symptom in many shares at once, or day after day, comes from the market's files or rules.
 # A few scattered rows may each have a cause of their own, and stay apart.
 _MANY_IN_A_DAY = 20
-_MANY_IN_A_RUN = {"error": 100, "warning": 100, "info": 20}
-_RUN_BREAKS_AFTER_DAYS = {"error": 14, "warning": 14, "info": 92}
+_MANY_IN_A_RUN, _RUN_BREAKS_AFTER = 100, 14  # rows, and days
+_MANY_IN_A_LONG_RUN, _LONG_RUN_BREAKS_AFTER = 20, 92  # for notes, and for lasting causes
 _MANY_IN_A_SHARE = 3
 
 
@@ -43,18 +43,9 @@ def _groups(cause: Cause, faults: list[Fault]) -> Iterator[list[Fault]]:
     if not cause.many:
         yield from ([fault] for fault in faults)
         return
-    counts = Counter(fault.day for fault in faults)
-    runs = spans_of(counts, reach=_RUN_BREAKS_AFTER_DAYS[cause.severity])
-    ends, totals = [end for _, end in runs], Counter[int]()
-    for day, count in counts.items():
-        totals[bisect_left(ends, day)] += count
-    crowds: dict[date, date] = {}  # each crowded day, with the last day of its crowd
-    for day, count in counts.items():
-        if totals[run := bisect_left(ends, day)] >= _MANY_IN_A_RUN[cause.severity]:
-            crowds[day] = ends[run]
-        elif count >= _MANY_IN_A_DAY:
-            crowds[day] = day
-
+    crowds = _crowds(
+        Counter(fault.day for fault in faults), cause.lasting or cause.severity == "info"
+    )
     crowded = sorted(crowds)
     groups: dict[object, list[Fault]] = defaultdict(list)
     for fault in faults:
@@ -66,6 +57,18 @@ def _groups(cause: Cause, faults: list[Fault]) -> Iterator[list[Fault]]:
             yield rows
         else:
             yield from ([row] for row in rows)
+
+
+def _crowds(counts: Counter[date], lasting: bool) -> dict[date, date]:
+    """Each day whose rows are gathered across shares, with the last day of its gathering."""
+    crowds = {day: day for day, count in counts.items() if count >= _MANY_IN_A_DAY}
+    days = sorted(counts)
+    for start, end in spans_of(days, _LONG_RUN_BREAKS_AFTER if lasting else _RUN_BREAKS_AFTER):
+        run = days[bisect_left(days, start) : bisect_left(days, end) + 1]
+        long = lasting and (end - start).days > _LONG_RUN_BREAKS_AFTER
+        if sum(map(counts.__getitem__, run)) >= (_MANY_IN_A_LONG_RUN if long else _MANY_IN_A_RUN):
+            crowds |= dict.fromkeys(run, end)
+    return crowds
 
 
 def _finding(rows: list[Fault]) -> Finding:

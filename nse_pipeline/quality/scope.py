@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+from nse_pipeline.adjusting.factors import Factors
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.indices import Index
@@ -28,6 +29,10 @@ class Scope:
     @cached_property
     def instruments(self) -> set[Instrument]:
         return set(self.snapshot.instruments)
+
+    @cached_property
+    def factors(self) -> Factors:
+        return Factors(self.snapshot)
 
     @cached_property
     def indices(self) -> list[Index]:

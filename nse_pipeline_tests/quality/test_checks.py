@@ -34,7 +34,7 @@ def test_a_listing_a_suspension_and_thin_trading_are_no_fault():
 
 
 def test_a_move_after_a_pause_is_a_note_unless_it_is_huge():
-    load_bars(share("FELL", 100, *[None] * 18, 50), share("MERGED", 10, *[None] * 18, 100))
+    load_bars(share("FELL", 100, *[None] * 18, 65), share("MERGED", 10, *[None] * 18, 100))
     load_actions()
     assert [row[:3] for row in found(DAYS[19])] == [
         ("warning", "unexplained_jump", "MERGED"),

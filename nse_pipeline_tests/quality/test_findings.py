@@ -17,7 +17,14 @@ from nse_pipeline.domain.findings import CHECKS, CheckResult, Fault
 from nse_pipeline.quality.gathering import gather
 from nse_pipeline.quality.value_checks import DISAGREE, REVISED
 from nse_pipeline.standin import Market, bar
-from nse_pipeline_tests.reading.stores import DAYS, load_actions, load_bars, load_rename, share
+from nse_pipeline_tests.reading.stores import (
+    DAYS,
+    SPLIT,
+    load_actions,
+    load_bars,
+    load_rename,
+    share,
+)
 
 
 def commands(finding):
@@ -172,3 +179,25 @@ def test_a_refused_file_leaves_no_finding():
     Path("bad.csv").write_text(header + "ZZZ,EQ,x,1,1,1,1,1,1,1,06-JAN-2025\n", encoding="utf-8")
     assert nse.import_files("bad.csv").failures
     assert serious() == []
+
+
+class TestPrices:
+    def test_an_inferred_factor_is_a_warning_until_a_list_has_the_action(self):
+        load_bars(share("AAA", 500, 500, 100, 100))
+        load_actions()
+        [finding] = nse.check(end=DAYS[3]).findings
+        assert (finding.severity, finding.cause, finding.end) == (
+            "warning",
+            "inferred_factor",
+            DAYS[2],
+        )
+        assert "a factor of 1/5" in finding.message
+        load_actions(("AAA", DAYS[2], SPLIT))
+        assert nse.check(end=DAYS[3]).findings == []
+
+    def test_a_stray_opening_trade_is_only_a_note(self):
+        bars = share("AAA", 100, 100, 100)
+        load_bars([bars[0], bars[1]._replace(open=60, low=60), bars[2]])
+        load_actions()
+        [finding] = nse.check(end=DAYS[2]).findings
+        assert (finding.severity, finding.cause) == ("info", "ordinary_jump")

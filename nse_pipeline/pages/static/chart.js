@@ -105,6 +105,7 @@ function draw() {
     plot_bgcolor: "transparent",
     showlegend: false,
     barmode: "overlay",
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must scroll
     hovermode: "x",
     hoverdistance: 12,
     xaxis: {
