@@ -12,6 +12,7 @@ from nse_pipeline.formats.table import Table
 
 _FEW_NAMES = 20  # a special session, such as one for gold ETFs, can be this small
 _GROWN, _FEWEST_ROWS = 1996, 400  # since then each day has over 450 rows, and a symbol under Z
+_LEAST_LATE = 0.03  # about 6% of a whole day's symbols begin with U to Z
 _MANY_SERIES = 2005  # since then each day has at least 10 rows that are not EQ
 
 
@@ -32,7 +33,9 @@ def partial_days(table: Table, symbols: pa.Array, days: Ints, imported: bool) ->
         if len(letters) < _FEW_NAMES and (_has_few_names(names) or not (starts or ends)):
             whole = not reworked  # the names are too few or too alike to judge by
         else:
-            whole = starts and ends
+            # A file in order of company name can have a stray Z early on.
+            late = pc.sum(pc.greater_equal(names, "U")).as_py() / len(names)
+            whole = starts and ends and (len(names) < _FEWEST_ROWS or late >= _LEAST_LATE)
             whole &= not (imported and _is_filtered(table.cells["series"].take(rows), day))
         if not whole:
             partial.add(day)

@@ -123,6 +123,7 @@ def test_a_fetched_history_still_may_not_repeat_a_row():
 
 PARTS = {
     "the last 15% lost": lambda: writers.legacy_csv(MARKET[: len(MARKET) * 85 // 100]),
+    "a stray Z": lambda: writers.udiff_csv([MARKET[-1], *MARKET[:400]]),
     "the start lost": lambda: writers.full_csv(MARKET[60:]),
     "EQ alone": lambda: writers.udiff_csv(row for row in MARKET if row.series == "EQ"),
     "an index's members": lambda: writers.udiff_csv(MARKET[1::10]),
