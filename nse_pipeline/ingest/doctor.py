@@ -136,7 +136,7 @@ def _try(runner: Runner, request: Request) -> tuple[Trial, Outcome]:
 def _judge(outcome: Outcome, blocked: bool) -> tuple[Verdict, str]:
     if not (error := outcome.error):
         rows = outcome.require().load.rows_parsed
-        return "works" if rows else "empty", f"{rows:,} rows"
+        return "works" if rows else "empty", f"rows read: {rows:,}"
     cause = error.message.split(". ")[0].rstrip(".") + "."  # without its advice
     if not isinstance(error, TransportError):
         source = f"{outcome.load.capture.source}: " if outcome.load else ""
