@@ -1,4 +1,4 @@
-"""export and explain."""
+"""export, explain and screen."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,8 +6,8 @@ import click
 
 import nse_pipeline as nse
 from nse_pipeline.cli import options
-from nse_pipeline.cli.output import print_fields, print_json, say
-from nse_pipeline.cli.showing import _factor, _print_actions
+from nse_pipeline.cli.output import print_fields, print_json, print_table, say
+from nse_pipeline.cli.showing import factor_text, print_actions
 from nse_pipeline.domain.days import INDIA
 
 if TYPE_CHECKING:
@@ -15,12 +15,16 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("path", type=click.Path(dir_okay=False, readable=False))
+@click.argument("path", type=click.Path(readable=False))
 @options.instruments
 @options.reading
+@click.option("--floats", is_flag=True, help="In Parquet, floats in place of exact decimals.")
 @options.as_json
 def export(path: str, instruments: tuple[str, ...], as_json: bool, **request: Any) -> None:
-    """Write stored bars to a .parquet or .csv file. No instrument means all."""
+    """Write stored bars to a .parquet, .csv or .xlsx file. No instrument means all.
+
+    A PATH that ends in / is a folder of one text file for each share, for AmiBroker or MetaStock.
+    """
     rows = nse.export(path, instruments or None, **request)
     if as_json:
         print_json({"path": path, "rows": rows})
@@ -61,12 +65,67 @@ def print_explanation(found: "Explanation") -> None:
         print_fields(capital.values, indent=2)
     if found.total_factor:
         say()
-        say(f"Factors: splits {_factor(found.splits_factor)}, total {_factor(found.total_factor)}")
+        splits, total = map(factor_text, (found.splits_factor, found.total_factor))
+        say(f"Factors: splits {splits}, total {total}")
     if found.factors:
-        _print_actions(found.factors)
+        print_actions(found.factors)
     for join in found.joins:
         say()
         say(f"Joined on {join.date}, from {join.old} to {join.new}: {join.evidence}")
 
 
-COMMANDS = (export, explain)
+_SCREENED = {
+    "close": ",.2f",
+    "change": "+.2%",
+    "high_52w": ",.2f",
+    "low_52w": ",.2f",
+    "volume_ratio": ".2f",
+    "delivery_ratio": ".2f",
+}
+
+
+@click.command()
+@click.argument("day", type=options.Day(), required=False, metavar="[DATE]")
+@click.option("--sort", type=click.Choice(list(_SCREENED)), help="By this column, highest first.")
+@click.option("--top", type=click.IntRange(min=1), metavar="N", help="Only the first N rows.")
+@click.option("--as-traded", is_flag=True, help="Adjust nothing, and so need no corporate actions.")
+@click.option("--no-infer", is_flag=True, help="Apply no factor that is inferred from the prices.")
+@options.as_json
+def screen(
+    day: str | None,
+    sort: str | None,
+    top: int | None,
+    as_traded: bool,
+    no_infer: bool,
+    as_json: bool,
+) -> None:
+    """Show each share's change, 52-week range, and volume and delivery against its usual.
+
+    No date means the last whole session.
+    """
+    frame = nse.read_screen(day, adjust=None if as_traded else "splits", infer=not no_infer)
+    for name in ("date", "since"):
+        frame[name] = frame[name].dt.date
+    shown = (frame.sort_values(sort, ascending=False, kind="stable") if sort else frame)[:top]
+    rows = shown.astype(object).where(shown.notna(), None).to_dict("records")
+    if as_json:
+        print_json(rows)
+        return
+    cells = (
+        [
+            row["symbol"],
+            *(None if row[name] is None else format(row[name], f) for name, f in _SCREENED.items()),
+            "high" if row["new_high"] else "low" if row["new_low"] else "",
+        ]
+        for row in rows
+    )
+    print_table(["symbol", *_SCREENED, "new"], cells, left=1)
+    say(
+        f"{frame['date'].max()}: {(frame['change'] > 0).sum():,} up, "
+        f"{(frame['change'] < 0).sum():,} down, {frame['new_high'].sum():,} new highs, "
+        f"{frame['new_low'].sum():,} new lows.",
+        err=True,
+    )
+
+
+COMMANDS = (export, explain, screen)

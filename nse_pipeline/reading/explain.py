@@ -6,21 +6,17 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
-from math import prod
 from typing import Any
 
 import pyarrow as pa
 
-from nse_pipeline.adjusting import steps
 from nse_pipeline.archive.archive import Archive, open_archive
 from nse_pipeline.datasets.contents import source_line
+from nse_pipeline.domain.adjustment import ActionRow
 from nse_pipeline.domain.bars import MONEY, VALUES, Flag, flag_names, rupees
 from nse_pipeline.domain.days import (
-    DAY,
-    LATEST,
     DateLike,
     as_day,
-    day_number,
     today,
 )
 from nse_pipeline.domain.identity import Join
@@ -29,7 +25,7 @@ from nse_pipeline.domain.merge import differs, merge
 from nse_pipeline.domain.records import Load, Rejection
 from nse_pipeline.errors import ActionsNotLoadedError, StorageError
 from nse_pipeline.reading.absence import AHEAD, COLUMNS, Absence
-from nse_pipeline.reading.actions import ActionRow, rows_of
+from nse_pipeline.reading.actions import factors_after
 from nse_pipeline.reading.index_evidence import level_lines
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
@@ -201,19 +197,12 @@ def _source(archive: Archive, role: str, load: Load, line: int, values: Values) 
 
 
 def _add_factors(result: Explanation, snapshot: Snapshot) -> None:
-    [history] = snapshot.histories(result.date, LATEST, steps.COLUMNS)
-    found, after = steps.Steps(snapshot, history), history.days > day_number(result.date)
-    rows = rows_of(snapshot)
-    result.factors = [r for r in rows if r.ex_date > result.date and r.status != "outside_bars"]
-    later = [step for step in found.steps if after[step.row]]
     try:
-        found.cover.require(after, result.date + DAY)
+        found = factors_after(snapshot, result.date)
     except ActionsNotLoadedError as error:
         result.message += f" {error.message}"
-        return
-    if not any(step.unadjustable for step in later):
-        result.splits_factor = Fraction(prod(step.splits for step in later))
-        result.total_factor = Fraction(prod(step.total for step in later))
+    else:
+        result.factors, result.splits_factor, result.total_factor = found
 
 
 def _why_none(snapshot: Snapshot, day: date) -> tuple[str, str]:

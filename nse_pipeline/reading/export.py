@@ -2,10 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from uuid import uuid4
 
 import pyarrow as pa
@@ -16,8 +16,10 @@ from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import QUANTITIES
 from nse_pipeline.domain.days import DateLike
 from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.reading import charting
 from nse_pipeline.reading.opening import open_snapshot
-from nse_pipeline.reading.query import Query
+from nse_pipeline.reading.query import Interval, Query
+from nse_pipeline.reading.workbook import write_workbook
 from nse_pipeline.settings import Settings
 from nse_pipeline.store.snapshot import Names
 
@@ -29,44 +31,122 @@ def export(
     end: DateLike | None = None,
     *,
     adjust: Adjust | None = None,
+    adjust_to: DateLike | None = None,
+    infer: bool = True,
+    interval: Interval | None = None,
+    floats: bool = False,
     as_of: DateLike | None = None,
     settings: Settings | None = None,
 ) -> int:
-    """Writes exact bars as .parquet or .csv, whole or not at all. Gives the count of rows."""
+    """Writes bars, whole or not at all, and gives the count of rows.
+
+    Args:
+        path: A .parquet, .csv or .xlsx file. A folder, such as `charts/`, gets one file for each
+            instrument, in the text layout that AmiBroker and MetaStock import.
+        instruments: Symbols, ISINs, ids or indices. By default, every instrument.
+        start: The first day. By default, the first that is stored.
+        end: The last day. By default, the last that is stored.
+        adjust: "splits" or "total". By default prices are as traded.
+        adjust_to: Adjust only for the actions up to this day.
+        infer: Whether to apply factors that are inferred from the prices.
+        interval: "week" or "month". By default, daily bars.
+        floats: Write Parquet with float64 in place of exact decimals.
+        as_of: Answer from what was stored at that moment.
+        settings: In place of those from the environment.
+    """
     target = Path(path).expanduser()
-    write = {".parquet": write_parquet, ".csv": write_csv}.get(target.suffix.lower())
-    if write is None:
-        raise UsageError("INVALID_OPTION", f"{target} must end in .parquet or .csv.")
-    query = Query(start, end, adjust)
-    with whole_file(target) as file, open_snapshot(settings, instruments, as_of) as snapshot:
-        rows = write(file, query.schema, query.tables(snapshot))
+    suffix = "" if _is_folder(path) else target.suffix.lower() or "?"
+    if suffix and suffix not in _WRITERS:
+        raise UsageError(
+            "INVALID_OPTION",
+            f"{target} must end in .parquet or .csv or .xlsx, or in / for a folder to chart.",
+        )
+    if floats and suffix != ".parquet":
+        raise UsageError("INVALID_OPTION", "`floats` (--floats) is only for a .parquet file.")
+    options: dict[str, Any] = {} if suffix else {"columns": charting.COLUMNS}
+    options |= {"adjust_to": adjust_to, "infer": infer, "interval": interval}
+    query = Query(start, end, adjust, exact=not floats and suffix != ".xlsx", **options)
+    reading = open_snapshot(settings, instruments, as_of)
+    if suffix:
+        with whole_file(target) as file, reading as snapshot:
+            rows = _WRITERS[suffix](file, query.schema, query.tables(snapshot))
+    else:
+        with _whole_folder(target) as folder, reading as snapshot:
+            rows = _write_charts(folder, charting.chart_files(query.tables(snapshot), interval))
     query.notices.warn()
     return rows
+
+
+def _is_folder(path: str | os.PathLike[str]) -> bool:
+    """A bare word is more likely a symbol, given where the path was forgotten."""
+    text, target = os.fspath(path), Path(path).expanduser()
+    if text.endswith(("/", os.sep)):
+        return True
+    if target.suffix:
+        return target.suffix.lower() not in _WRITERS and target.is_dir()
+    return bool(text) and (path != target.name or target.is_dir())
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[Path]:
+    """Gives the real path, so that a link stays a link."""
+    try:
+        yield Path(os.path.realpath(target))
+    except OSError as error:
+        cause = error.strerror or error
+        raise StorageError(
+            message=f"{target} cannot be written: {cause}. Check its folder and disk."
+        ) from error
 
 
 @contextmanager
 def whole_file(target: Path) -> Iterator[BinaryIO]:
     """A file that takes the target's place only once it is complete."""
-    real = Path(os.path.realpath(target))  # a link stays a link
-    draft = real.parent / f".{uuid4().hex}.part"
-    try:
+    with _writing(target) as real:
         if real.exists() and not real.is_file():
             raise OSError("It is not a regular file")
-        with draft.open("wb") as file:
+        draft = real.parent / f".{uuid4().hex}.part"
+        try:
+            with draft.open("wb") as file:
+                if real.exists():
+                    shutil.copymode(real, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(real)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+@contextmanager
+def _whole_folder(target: Path) -> Iterator[Path]:
+    """A folder whose files reach the target only once all are complete. Others there stay."""
+    with _writing(target) as real:
+        if real.exists() and not real.is_dir():
+            raise OSError("It is not a folder")
+        draft = (real if real.exists() else real.parent) / f".{uuid4().hex}.part"
+        draft.mkdir()
+        try:
+            yield draft
             if real.exists():
-                shutil.copymode(real, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(real)
-    except OSError as error:
-        cause = error.strerror or error
-        raise StorageError(
-            message=f"{target} cannot be written: {cause}. Check its folder and disk."
-        ) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+                moves = {file: real / file.name for file in draft.iterdir()}
+                if taken := [place.name for place in moves.values() if place.is_dir()]:
+                    raise OSError(f"{taken[0]} in it is a folder")
+                for file, place in moves.items():
+                    file.replace(place)
+            else:
+                draft.rename(real)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_charts(folder: Path, files: Iterable[tuple[str, pa.Table]]) -> int:
+    rows = 0
+    for name, table in files:
+        with (folder / name).open("xb") as file:
+            rows += write_csv(file, table.schema, [table], ending="\r\n")
+    return rows
 
 
 def write_parquet(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
@@ -78,8 +158,10 @@ def write_parquet(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table])
     return rows
 
 
-def write_csv(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
-    file.write(",".join(schema.names).encode() + b"\n")
+def write_csv(
+    file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table], ending: str = "\n"
+) -> int:
+    file.write((",".join(schema.names) + ending).encode())
     rows = 0
     for table in tables:
         cells = []
@@ -87,9 +169,16 @@ def write_csv(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> 
             text = pc.fill_null(text.cast(pa.string()), "")
             cells.append(_inert(text) if column.type == pa.string() else text)
         lines = pc.binary_join_element_wise(*cells, ",").to_pylist()
-        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.write("".join(line + ending for line in lines).encode())
         rows += len(table)
     return rows
+
+
+_WRITERS: dict[str, Callable[[BinaryIO, pa.Schema, Iterable[pa.Table]], int]] = {
+    ".parquet": write_parquet,
+    ".csv": write_csv,
+    ".xlsx": write_workbook,
+}
 
 
 def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,10 +1,14 @@
 import csv
 import os
+import shutil
 import stat
+import subprocess
 from decimal import Decimal
 from pathlib import Path
+from xml.etree import ElementTree
 
 import duckdb
+import openpyxl
 import polars
 import pytest
 from pyarrow import parquet
@@ -18,6 +22,10 @@ from nse_pipeline_tests.reading.stores import DAYS, load_actions, load_bars, loa
 def rows_of(path):
     with Path(path).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def names_in(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
 
 
 def test_parquet_keeps_decimals_for_duckdb_and_polars(database):
@@ -54,11 +62,11 @@ def test_csv_numbers_are_plain_however_small():
 
 
 def test_no_csv_cell_is_a_formula():
-    symbols = ["=1+1", "+A", "-A", "@A", 'A;=B"', "M&M", "BAJAJ-AUTO"]
+    symbols = ["=1+1", "+A", "-A", "@A", "A;=B", "M&M", "BAJAJ-AUTO"]
     load_bars(*(share(symbol, 100) for symbol in symbols), layout="legacy")
     nse.export("bars.csv")
     printed = {row["traded_as"] for row in rows_of("bars.csv")}
-    assert printed >= {"'=1+1", "'+A", "'-A", "'@A", "A;'=B\"", "M&M", "BAJAJ-AUTO"}
+    assert printed >= {"'=1+1", "'+A", "'-A", "'@A", "A;'=B", "M&M", "BAJAJ-AUTO"}
 
 
 def test_bars_are_written_a_part_at_a_time(monkeypatch):
@@ -71,7 +79,7 @@ def test_bars_are_written_a_part_at_a_time(monkeypatch):
     assert parquet.read_table("parts.parquet") == parquet.read_table("whole.parquet")
 
 
-@pytest.mark.parametrize("name", ["bars.csv", "bars.parquet"])
+@pytest.mark.parametrize("name", ["bars.csv", "bars.parquet", "bars.xlsx"])
 def test_a_failed_export_leaves_the_old_file_and_nothing_else(name, tmp_path):
     load_bars(share("AAA", 100, 100))
     target = tmp_path / "out" / name
@@ -97,6 +105,85 @@ def test_a_link_and_a_mode_survive_and_a_pipe_is_not_replaced():
         nse.export("pipe.csv")
 
 
-def test_another_suffix_is_refused():
+@pytest.mark.parametrize("name", ["bars.xls", "TCS", ""])
+def test_another_suffix_or_a_bare_word_is_refused(name):
     with pytest.raises(UsageError, match=r"\.parquet or \.csv"):
-        nse.export("bars.xlsx")
+        nse.export(name)
+
+
+def test_parquet_has_floats_on_request_so_that_a_ratio_is_not_rounded():
+    load_bars(share("AAA", 3, 1))
+    nse.export("bars.parquet", "AAA", floats=True)
+    closes = polars.read_parquet("bars.parquet")["close"]
+    assert (closes / closes.shift())[1] == 1 / 3
+    assert duckdb.sql("SELECT typeof(close) FROM 'bars.parquet'").fetchall()[0] == ("DOUBLE",)
+    with pytest.raises(UsageError, match="only for"):
+        nse.export("bars.csv", floats=True)
+
+
+def test_a_workbook_has_dates_and_numbers_and_no_formula():
+    load_bars(share("=1+1", "100.05"), share("500", 7), layout="legacy")
+    assert nse.export("bars.xlsx", ["=1+1", "500"]) == 2
+    header, *rows = openpyxl.load_workbook("bars.xlsx").active
+    first, second = ({h.value: cell for h, cell in zip(header, row, strict=True)} for row in rows)
+    assert tuple(first) == PUBLIC_COLUMNS
+    symbols = [(row["symbol"].value, row["symbol"].data_type) for row in (first, second)]
+    assert symbols == [("=1+1", "s"), ("500", "s")]
+    assert first["date"].value.date() == DAYS[0]
+    assert [first[name].value for name in ("close", "volume", "vwap")] == [100.05, 1000, None]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+def test_libreoffice_opens_the_workbook_with_the_right_types(tmp_path):
+    load_bars(share("=1+1", "100.05"), layout="legacy")
+    nse.export("bars.xlsx", "=1+1")
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    command = ["soffice", profile, "--headless", "--convert-to", "fods", "bars.xlsx"]
+    subprocess.run(command, check=True, capture_output=True, timeout=300)
+    office = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+    symbol, day, _, opened, *_ = ElementTree.parse("bars.fods").findall(".//{*}table-row")[1]
+    assert (symbol.get(f"{office}value-type"), symbol.findtext("{*}p")) == ("string", "=1+1")
+    assert day.get(f"{office}date-value") == str(DAYS[0])
+    assert (opened.get(f"{office}value-type"), opened.get(f"{office}value")) == ("float", "100.05")
+
+
+def test_more_rows_than_a_sheet_holds_are_refused(monkeypatch):
+    load_bars(share("AAA", 1, 2, 3))
+    monkeypatch.setattr("nse_pipeline.reading.workbook.MOST_ROWS", 3)
+    assert nse.export("bars.xlsx", "AAA") == 3
+    with pytest.raises(UsageError, match="Excel"):
+        nse.export("all.xlsx")
+    assert not Path("all.xlsx").exists()
+
+
+def test_a_folder_has_a_file_to_chart_for_each_share():
+    load_bars(share("AAA", 100, 67, volume=1001), share("M&M", 5))
+    load_actions(("AAA", DAYS[1], "Bonus 1:2"))
+    assert nse.export("charts/", ["AAA", "M&M"], adjust="splits") == 3
+    assert names_in("charts") == ["AAA.txt", "M&M.txt"]
+    assert Path("charts/AAA.txt").read_bytes() == (
+        b"<TICKER>,<PER>,<DTYYYYMMDD>,<OPEN>,<HIGH>,<LOW>,<CLOSE>,<VOL>,<OPENINT>\r\n"
+        b"AAA,D,20250106,66.6667,67.3333,66.00,66.6667,1502,0\r\n"
+        b"AAA,D,20250107,67.00,67.67,66.33,67.00,1001,0\r\n"
+    )
+    Path("charts/mine.txt").write_text("notes", encoding="utf-8")
+    nse.export("charts", "AAA", interval="week")
+    assert names_in("charts") == ["AAA.txt", "M&M.txt", "mine.txt"]
+    assert [row["<PER>"] for row in rows_of("charts/AAA.txt")] == ["W"]
+
+
+def test_no_symbol_names_a_file_outside_the_folder_or_a_device():
+    symbols = ["../UP", "CON", "A\\B:C"]
+    load_bars(*(share(symbol, 100) for symbol in symbols), layout="legacy")
+    nse.export("charts/", symbols)
+    assert names_in("charts") == ["%2E.%2FUP.txt", "%43ON.txt", "A%5CB%3AC.txt"]
+
+
+def test_a_failed_export_leaves_no_folder_and_changes_none(tmp_path):
+    load_bars(share("AAA", 100, 100))
+    (out := tmp_path / "out").mkdir()
+    for target in (out / "charts", out):
+        with pytest.raises(ActionsNotLoadedError):
+            nse.export(target, adjust="splits")
+        assert not list(out.iterdir())

@@ -1,5 +1,7 @@
 """Who each instrument is, from real files: joins, refused renames, names and status."""
 
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +12,16 @@ from nse_pipeline.standin import Market
 from nse_pipeline.standin.market import isin_for
 from nse_pipeline.store import identity
 from nse_pipeline.store.database import open_database
-from nse_pipeline_tests.reading.stores import DAYS, load_bars, load_csv, share, told
+from nse_pipeline_tests.reading.stores import (
+    DAYS,
+    load_actions,
+    load_bars,
+    load_csv,
+    load_own,
+    returns,
+    share,
+    told,
+)
 
 STRAY = f"Zerodha,TCS,INFY,{DAYS[2]:%d-%b-%Y}\n"
 LIST = "SYMBOL,NAME OF COMPANY,ISIN NUMBER,DATE OF LISTING"
@@ -100,6 +111,16 @@ def test_a_share_that_comes_back_is_one_history_under_all_its_names(database, ne
     assert nse.verify().ok
 
 
+def test_the_return_across_a_join_is_unknown_until_a_factor_fits():
+    old = share("SOYA", 3, "3.35", isin=isin_for(1))
+    new = share("SOYALTD", "3.35", days=DAYS[4:], isin=isin_for(1, 2))
+    load_bars(old, new)
+    load_actions()
+    assert returns("SOYA")[-1] is None
+    load_own(("SOYALTD", DAYS[4], "1", "share for share"))
+    assert returns("SOYA")[-1] == 0
+
+
 def test_a_named_read_sees_the_rival_that_forbids_a_join():
     heirs = [share(s, 40, days=DAYS[3:], prev_close="38.15") for s in ("GKWA", "OTHER")]
     load_bars(share("GKW", "38.15"), *heirs, layout="full")
@@ -183,3 +204,39 @@ def test_status_says_no_more_than_the_sessions_and_a_whole_list_show(database, f
     assert_the_view_is_the_frame()
     merged = nse.explain("MERGED", DAYS[29])
     assert merged.message == f"It last traded on {DAYS[1]}, and is no longer listed."
+
+
+def test_last_bars_answer_for_each_name_as_given_on_a_sunday(database, fates):
+    fates()
+    sunday = date(2025, 1, 26)  # after DAYS[14]
+    expected = {
+        "busy.ns": ("traded", 114),
+        "THIN": ("not_traded", 8),
+        "PAUSED": ("suspended", 7),
+        "HALTED": ("suspended", 31),
+        isin_for("MERGED"): ("delisted", 41),
+        "FAILED": ("delisted", 5),
+        "REBORN": ("not_listed", 0),
+        "NO SUCH": ("unknown", 0),
+        "BUSY": ("traded", 114),
+    }
+    found = nse.read_last_bars(expected, sunday)
+    assert found.asked.tolist() == list(expected)
+    assert list(zip(found.status, found.close.fillna(0), strict=True)) == list(expected.values())
+    assert (found.symbol[4], found.successor[5]) == ("MERGED", "REBORN")
+    bar = nse.read_bars("BUSY", DAYS[14], DAYS[14])
+    assert found[bar.columns][:1].equals(bar)
+    assert nse.read_last_bars("BUSY", sunday, exact=True).close[0] == Decimal(114)
+    assert nse.read_last_bars([], sunday).columns.equals(found.columns)
+
+    def statuses(day):
+        return nse.read_last_bars(["BUSY", "MERGED"], day).status.tolist()
+
+    assert statuses(date(2025, 2, 16)) == ["traded", "delisted"]  # after the last stored Friday
+    assert statuses(DAYS[40]) == ["not_loaded", "delisted"]
+    assert statuses(date(2024, 6, 3)) == ["not_loaded", "not_loaded"]
+
+
+def test_on_a_past_day_a_reused_symbol_means_its_holder_then():
+    load_bars(share("X", 5, isin=isin_for(1)), share("X", 900, days=DAYS[9:], isin=isin_for(2)))
+    assert [nse.read_last_bars("X", day).close[0] for day in (DAYS[1], DAYS[9])] == [5, 900]

@@ -1,0 +1,122 @@
+"""Each of some names' last bar on or before a day: a portfolio at a past date."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from nse_pipeline.domain.bars import (
+    MONEY,
+    UNITS_PER_RUPEE,
+    VALUES,
+    flag_names,
+    rupees,
+)
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, DateLike, as_day, is_weekday, today
+from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.standing import Status
+from nse_pipeline.errors import InstrumentError
+from nse_pipeline.reading.absence import AHEAD, Absence
+from nse_pipeline.reading.frames import as_frame
+from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.reading.query import Query
+from nse_pipeline.settings import Settings
+from nse_pipeline.store import profiles
+from nse_pipeline.store.snapshot import Snapshot
+
+
+def read_last_bars(
+    instruments: Iterable[str] | str,
+    on: DateLike,
+    *,
+    exact: bool = False,
+    settings: Settings | None = None,
+) -> pd.DataFrame:
+    """One row for each name, in order, with its last bar on or before a day, as traded.
+
+    Args:
+        instruments: Symbols, former symbols, ISINs, ids or indices. An unknown one gets a row too.
+        on: Any day, a Sunday or a holiday too.
+        exact: Give Arrow decimals in place of float64.
+        settings: In place of those from the environment.
+
+    Returns:
+        `asked` (the name as given), the columns of a bar, `status` and `successor`. The status is
+        `traded` if the bar is of the last session up to that day. Otherwise it says why not:
+        `not_traded`, `suspended`, `delisted`, `inactive` (one of those two), `not_listed` (yet),
+        `not_loaded` (a later bar may exist) or `unknown` (no such instrument).
+    """
+    several = isinstance(instruments, Iterable) and not isinstance(instruments, str)
+    asked, day = list(map(str, instruments if several else [instruments])), as_day(on)
+    with open_snapshot(settings, asked) as snapshot:
+        meant = [_meant(snapshot, name, day) for name in snapshot.names or ()]
+        snapshot.instruments = list(dict.fromkeys(filter(None, meant)))
+        found = _last_bars(snapshot, day, exact)
+    rows = [
+        {"asked": name, **(found[one] if one else {"status": "unknown"})}
+        for name, one in zip(asked, meant, strict=True)
+    ]
+    asked_as, *outcome = (pa.field(name, pa.string()) for name in ("asked", "status", "successor"))
+    schema = pa.schema([asked_as, *Query(exact=exact).schema, *outcome])
+    return as_frame(pa.Table.from_pylist(rows, schema))
+
+
+def _meant(snapshot: Snapshot, name: str, day: date) -> Instrument | None:
+    """A symbol whose present holder had not begun to trade means its holder on that day."""
+    try:
+        found = snapshot.find(name)
+    except InstrumentError:
+        return None
+    if found.traded and found.traded[0] <= day:
+        return found
+    return snapshot.directory.holder(name, day) or found
+
+
+def _last_bars(snapshot: Snapshot, day: date, exact: bool) -> dict[Instrument, dict[str, Any]]:
+    statuses = profiles.statuses(snapshot.connection, [one.symbol for one in snapshot.instruments])
+    found = {}
+    for bars in snapshot.histories(day, day + AHEAD, ("series", *VALUES, "flags")):
+        for number, instrument in enumerate(bars.instruments):
+            absence, row = Absence.around(snapshot, bars, number, day), {}
+            if absence.last:
+                first = bars.bounds[number]
+                own = bars.table.slice(first, min(bars.bounds[number + 1] - first, 2)).to_pylist()
+                row = _public(next(bar for bar in own if bar["date"] == absence.last), exact)
+            found[instrument] = row | {
+                "symbol": instrument.symbol,
+                "status": _status(absence, day, statuses.get(instrument.symbol)),
+                "successor": instrument.successor,
+            }
+    return found
+
+
+def _public(bar: dict[str, Any], exact: bool) -> dict[str, Any]:
+    units = {name: bar[name] for name in MONEY if bar[name] is not None}
+    money = {name: rupees(n) if exact else n / UNITS_PER_RUPEE for name, n in units.items()}
+    return bar | money | {"traded_as": bar["symbol"], "flags": flag_names(bar["flags"])}
+
+
+def _status(absence: Absence, day: date, status: Status | None) -> str:
+    """Goes by the last day on which the market may have been open."""
+    day = min(day, today())
+    while day != absence.last:
+        state = absence.evidence(day).state
+        presumed_shut = state in ("pending", "not_loaded") and not is_weekday(day)
+        if not (state == "closed" or presumed_shut):
+            break
+        day -= DAY
+        if day < FIRST_SESSION:
+            return "not_listed"
+    else:
+        return "traded"
+    if absence.instrument.kind == "index":
+        return "not_loaded"  # an index has a level in every session
+    if cause := absence.cause(day, status):
+        return cause[0]
+    # What had stopped for good by the last stored session needs no later one.
+    sessions = absence.snapshot.coverage.calendar.days
+    if status == "delisted" and absence.last and sessions and absence.last < sessions[-1] < day:
+        cause = absence.cause(sessions[-1], status)
+    return "delisted" if cause and cause[0] == "delisted" else "not_loaded"

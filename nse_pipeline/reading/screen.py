@@ -1,0 +1,142 @@
+"""The morning screen: each share's day, against its year and its usual trade."""
+
+from copy import copy
+from datetime import date
+
+import pandas as pd
+import pyarrow as pa
+
+from nse_pipeline.adjusting.factors import Factors
+from nse_pipeline.domain.adjustment import Adjust
+from nse_pipeline.domain.days import DAY, LATEST, DateLike, as_day, day_number, from_number
+from nse_pipeline.errors import InstrumentError
+from nse_pipeline.reading.frames import as_frame
+from nse_pipeline.reading.notices import Notices
+from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.reading.query import Query
+from nse_pipeline.settings import Settings
+from nse_pipeline.store.snapshot import Names, Snapshot
+
+YEAR = 365 * DAY
+USUAL_BARS, FEWEST_USUAL_BARS = 20, 5
+_READ = ("symbol", "date", "high", "low", "close", "prev_close", "volume", "delivery_quantity")
+
+
+def read_screen(
+    on: DateLike | None = None,
+    instruments: Names = None,
+    *,
+    adjust: Adjust | None = "splits",
+    infer: bool = True,
+    as_of: DateLike | None = None,
+    settings: Settings | None = None,
+) -> pd.DataFrame:
+    """One row for each instrument that traded in a session, as a holder saw it on that day.
+
+    Args:
+        on: The day. A closed one means the session before. By default, the last whole session.
+        instruments: By default, all.
+        adjust: How earlier prices and volumes are adjusted. NSE's own 52-week figures use "splits".
+        infer: Whether to apply factors that are inferred from the prices.
+        as_of: Answer from what was stored at that moment.
+        settings: In place of those from the environment.
+
+    Returns:
+        `symbol`, `name`, `kind`, `date` and `close`. `change` is a fraction of the previous close.
+        `high_52w` and `low_52w` are of the bars from `since` to that day, and `new_high` and
+        `new_low` say that the day passed them all. `volume_ratio` and `delivery_ratio` are the
+        day's quantity over the mean of the 20 bars before. What is not known is NaN.
+    """
+    asked = None if on is None else as_day(on)
+    with open_snapshot(settings, instruments, as_of) as snapshot:
+        frame, notices = _screen(snapshot, _session(snapshot, asked), adjust, infer)
+    notices.warn()
+    return frame
+
+
+def screen_of(snapshot: Snapshot, day: date) -> pd.DataFrame:
+    """What `read_screen` gives by default for a stored session."""
+    return _screen(snapshot, day, "splits", infer=True)[0]
+
+
+def _session(snapshot: Snapshot, asked: date | None) -> date:
+    coverage = snapshot.coverage
+    if asked in coverage.calendar.sessions and asked:
+        return asked
+    if asked is None and coverage.calendar.days:
+        return coverage.calendar.days[-1]
+    day = asked or LATEST
+    stored = (int(bars.days.max(initial=0)) for bars in snapshot.histories(day, day, []))
+    if not (last := max(stored, default=0)):
+        cause = f"No bars are stored up to {asked}" if asked else "No bars are stored"
+    elif asked and all(
+        coverage.unloaded(one)[last + 1 : day_number(asked) + 1].any()
+        for one in snapshot.instruments
+    ):
+        cause = f"{asked} is not loaded: the last stored day before it is {from_number(last)}"
+    else:
+        return from_number(last)
+    until = f" --end {asked}" * bool(asked)
+    raise InstrumentError("NOT_LOADED", f"{cause}. Run `nse-pipeline sync{until}`.")
+
+
+def _screen(
+    snapshot: Snapshot, day: date, adjust: Adjust | None, infer: bool
+) -> tuple[pd.DataFrame, Notices]:
+    # Only those that trade now are read, and so need their actions.
+    snapshot = copy(snapshot)
+    snapshot.instruments = [
+        bars.instruments[owner]
+        for bars in snapshot.histories(day, day, [])
+        for owner in bars.owner[bars.days == day_number(day)]
+    ]
+    to = day if adjust else None
+    query = Query(day - YEAR + DAY, day, adjust, _READ, exact=False, adjust_to=to, infer=infer)
+    bars = as_frame(pa.concat_tables([query.schema.empty_table(), *query.tables(snapshot)]))
+    bars = bars.astype(dict.fromkeys(_READ[2:], float))
+    is_today = bars["date"] == pd.Timestamp(day)
+    today, before = bars[is_today].set_index("symbol"), bars[~is_today].groupby("symbol")
+
+    # One price on an unknown basis leaves the year's extremes unknown.
+    known = ~bars["close"].isna().groupby(bars["symbol"]).any()
+    high, low = (side.reindex(today.index) for side in (before["high"].max(), before["low"].min()))
+    usual = before.tail(USUAL_BARS).groupby("symbol")
+
+    def ratio(column: str) -> "pd.Series[float]":
+        mean = usual[column].mean().where(usual[column].count() >= FEWEST_USUAL_BARS)
+        return today[column] / mean.where(mean > 0).reindex(today.index)
+
+    described = {instrument.symbol: instrument for instrument in snapshot.instruments}
+    change = today["close"] / today["prev_close"] - 1
+    columns = {
+        "name": pd.Series({symbol: one.name for symbol, one in described.items()}),
+        "kind": pd.Series({symbol: one.kind for symbol, one in described.items()}),
+        "date": today["date"],
+        "close": today["close"],
+        "change": change.mask(today.index.isin(_breaks(snapshot, day, adjust, infer))),
+        "high_52w": today["high"].clip(lower=high).where(known),
+        "low_52w": today["low"].clip(upper=low).where(known),
+        "new_high": (today["high"] > high) & known,
+        "new_low": (today["low"] < low) & known,
+        "volume_ratio": ratio("volume"),
+        "delivery_ratio": ratio("delivery_quantity"),
+        "since": bars.groupby("symbol")["date"].min(),
+    }
+    return pd.DataFrame(columns, today.index).reset_index(), query.notices
+
+
+def _breaks(snapshot: Snapshot, day: date, adjust: Adjust | None, infer: bool) -> list[str]:
+    """Those whose previous close is no base for a change: a new listing's can be any price."""
+    sessions = snapshot.coverage.calendar.sessions
+    follows_one = day in sessions and sessions[day].follows
+    found = [
+        i.symbol for i in snapshot.instruments if follows_one and i.traded and i.traded[0] == day
+    ]
+    if adjust:
+        for instrument, steps in Factors(snapshot).steps(snapshot.instruments, day).items():
+            own = (step if infer else step.without_inference() for step in steps)
+            if any(step.day == day and step.unresolved(adjust) for step in own):
+                found.append(instrument.symbol)
+    else:
+        found += [i.symbol for i in snapshot.instruments if day in (j.date for j in i.joins)]
+    return found
