@@ -4,18 +4,21 @@ import shutil
 import stat
 import subprocess
 from decimal import Decimal
+from io import BytesIO
 from pathlib import Path
 from xml.etree import ElementTree
 
 import duckdb
 import openpyxl
 import polars
+import pyarrow
 import pytest
 from pyarrow import parquet
 
 import nse_pipeline as nse
 from nse_pipeline.domain.bars import PUBLIC_COLUMNS
 from nse_pipeline.errors import ActionsNotLoadedError, StorageError, UsageError
+from nse_pipeline.reading.export import write_csv
 from nse_pipeline_tests.reading.stores import DAYS, load_actions, load_bars, load_own, share, told
 
 
@@ -62,11 +65,15 @@ def test_csv_numbers_are_plain_however_small():
 
 
 def test_no_csv_cell_is_a_formula():
-    symbols = ["=1+1", "+A", "-A", "@A", "A;=B", "M&M", "BAJAJ-AUTO"]
+    symbols = ["=1+1", "+A", "-A", "@A", "M&M", "BAJAJ-AUTO"]
     load_bars(*(share(symbol, 100) for symbol in symbols), layout="legacy")
     nse.export("bars.csv")
     printed = {row["traded_as"] for row in rows_of("bars.csv")}
-    assert printed >= {"'=1+1", "'+A", "'-A", "'@A", "A;'=B", "M&M", "BAJAJ-AUTO"}
+    assert printed >= {"'=1+1", "'+A", "'-A", "'@A", "M&M", "BAJAJ-AUTO"}
+
+    table, file = pyarrow.table({"name": ['A;=B"']}), BytesIO()  # as an index's name can be
+    write_csv(file, table.schema, [table])
+    assert file.getvalue() == b'name\n"A;\'=B"""\n'
 
 
 def test_bars_are_written_a_part_at_a_time(monkeypatch):
