@@ -147,7 +147,7 @@ def test_part_of_a_day_proves_nothing_about_the_rest(part):
     Path("part.csv").write_bytes(PARTS[part]())
     Path("earlier.csv").write_bytes(writers.history_csv([lost._replace(day=date(2024, 10, 25))]))
     nse.import_files(["part.csv", "earlier.csv"])
-    assert nse.explain(lost.symbol, DAY).status == "never_loaded"
+    assert nse.explain(lost.symbol, DAY).status == "not_known"
     assert not nse.check(None, DAY, DAY).passed
     asked = nse.sync(None, DAY, DAY, dry_run=True).plan.requests
     Path("whole.csv").write_bytes(writers.udiff_csv(MARKET))
