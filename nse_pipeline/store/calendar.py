@@ -123,7 +123,7 @@ def _learn_sessions(connection: Connection, market: Sequence[Parsed]) -> None:
 
 
 def _is_whole(connection: Connection, sizes: dict[date, int], day: date) -> bool:
-    """A small file is whole if the next previous closes show that the rest did not trade."""
+    """A small file is whole if the shares that it lacks come back, and link across it."""
     usual = usual_bars(sizes, day)
     if not falls_short(sizes[day], usual):
         return True
@@ -132,13 +132,14 @@ def _is_whole(connection: Connection, sizes: dict[date, int], day: date) -> bool
     earlier = bars.alias()
     own = sa.select(earlier.c.close).where(earlier.c.symbol == bars.c.symbol)
     last_close = own.where(earlier.c.date < day).order_by(earlier.c.date.desc()).limit(1)
-    idle = sa.select(sa.func.count()).where(
+    linked = sa.cast(bars.c.prev_close == last_close.scalar_subquery(), sa.Integer)
+    returned = sa.select(sa.func.count(), sa.func.avg(linked)).where(
         bars.c.symbol.in_(_traded_around(after)),
         bars.c.date == after,
-        bars.c.prev_close == last_close.scalar_subquery(),
         ~own.where(earlier.c.date == day).exists(),
     )
-    return not falls_short(sizes[day] + connection.execute(idle).scalar_one(), usual)
+    count, share = connection.execute(returned).one()
+    return (share or 0) > LINKED_SHARE and not falls_short(sizes[day] + count, usual)
 
 
 def _linked(connection: Connection, before: date, after: date) -> bool:

@@ -206,7 +206,7 @@ def test_a_short_file_from_nse_fails_once_and_is_then_a_note(standin):
     assert again.status == "SUCCESS" and "same short file" in again.notes[0]
 
 
-def test_a_thin_day_is_whole_if_the_next_previous_closes_show_that_the_rest_did_not_trade(tmp_path):
+def test_a_thin_day_is_whole_if_the_absent_shares_link_across_it(database, tmp_path):
     thin = date(2026, 9, 9)
     histories = (
         linked(bar for bar in share(f"FAKE{n:04}", *WEEK) if n < 20 or bar.day != thin)
