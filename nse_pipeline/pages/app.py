@@ -74,7 +74,7 @@ def application(settings: Settings) -> Starlette:
             Route("/", pages.market),
             Route("/report", pages.report),
             Route("/rows", pages.rows),
-            Route("/search", pages.search),
+            Route("/search", pages.find),
             Route("/suggestions", pages.suggestions),
             Route("/share/{name:path}", pages.share),
             Route("/bar", pages.to_bar),
@@ -109,10 +109,16 @@ class _Pages:
         pages = max((len(faults) - 1) // _ROWS_ON_A_PAGE + 1, 1)
         page = min(int(asked), pages) if re.fullmatch("[1-9][0-9]{0,8}", asked) else 1
         shown = faults[(page - 1) * _ROWS_ON_A_PAGE : page * _ROWS_ON_A_PAGE]
-        values = {"result": result, "cause": cause, "faults": faults, "page": page, "pages": pages}
+        values: dict[str, Any] = {
+            "result": result,
+            "cause": cause,
+            "faults": faults,
+            "page": page,
+            "pages": pages,
+        }
         return self._page("rows.html", rows=[fault.worded() for fault in shown], **values)
 
-    def search(self, request: Request) -> Response:
+    def find(self, request: Request) -> Response:
         text, found = self._matches(request)
         named = [one for one in found if search.is_named(one, text)]
         if len(named or found) == 1:
@@ -134,8 +140,7 @@ class _Pages:
             return self._bar(name, as_day(last))
         adjust = _adjust(asked.get("adjust", "splits"))
         values = share_of(self._settings, path, adjust, asked.get("against"))
-        indices = [one.symbol for one in self._current(search.entries) if one.kind == "index"]
-        page = self._page("share.html", indices=indices, **values)
+        page = self._page("share.html", indices=self._current(search.index_names), **values)
         page.headers["Content-Security-Policy"] = f"{_POLICY} 'unsafe-inline'"  # plotly's styles
         return page
 
@@ -177,7 +182,7 @@ class _Pages:
         span = as_range(asked.get("start") or None, asked.get("end") or None)
         return self._current(check, tuple(filter(None, given)) or None, *span)
 
-    def _matches(self, request: Request) -> tuple[str, list["search.Entry"]]:
+    def _matches(self, request: Request) -> tuple[str, list[search.Entry]]:
         text = request.query_params.get("q", "").strip()[:100]
         return text, search.matches(self._current(search.entries), text)
 

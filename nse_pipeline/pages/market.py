@@ -3,9 +3,11 @@
 from typing import Any
 
 from nse_pipeline.domain.days import today
+from nse_pipeline.errors import ActionsNotLoadedError
 from nse_pipeline.pages.report import summary_of
 from nse_pipeline.quality.checks import check_newest
 from nse_pipeline.reading.opening import open_snapshot
+from nse_pipeline.reading.screen import screen_of
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars
 
@@ -20,12 +22,19 @@ def market_of(settings: Settings) -> dict[str, Any]:
         result = check_newest(snapshot, _DAYS if count > _SMALL_STORE else _ALL_DAYS)
         traded = [instrument.traded for instrument in snapshot.instruments if instrument.traded]
         newest = max((last for _, last in traded), default=None)
-        screen = []
+        screen, no_screen = [], ""
+        session = max(snapshot.coverage.calendar.days, default=newest)
+        try:
+            screen = screen_of(snapshot, session).to_dict("records") if session else []
+        except ActionsNotLoadedError as error:
+            no_screen = error.message
     return summary_of(result) | {
         "bars": count,
         "instruments": len(traded),
         "first": min((first for first, _ in traded), default=None),
         "newest": newest,
         "age": (today() - newest).days if newest else None,
+        "session": session,
         "screen": screen,
+        "no_screen": no_screen,
     }

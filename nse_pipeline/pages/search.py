@@ -34,6 +34,11 @@ def entries(settings: Settings) -> list[Entry]:
     return [_entry(one) for one in known if one.traded or one.name]
 
 
+def index_names(settings: Settings) -> list[str]:
+    with open_snapshot(settings, []) as snapshot:
+        return [index.symbol for index in indices(snapshot.connection)]
+
+
 def _entry(one: Instrument) -> Entry:
     keys = sorted(one.keys) if isinstance(one, Index) else one.isins
     last = one.traded[1] if one.traded else None

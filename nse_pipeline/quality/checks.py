@@ -106,7 +106,8 @@ def check_snapshot(
     faults.sort(key=lambda fault: (-fault.day.toordinal(), fault.symbol or ""))
     return CheckResult(
         now(),
-        *(span or (None, None)),
+        start=span[0] if span else None,
+        end=span[1] if span else None,
         instruments=len(traded),
         bars=sum(map(len, traded.values())),
         findings=gather(faults),

@@ -16,10 +16,12 @@ from nse_pipeline.domain.days import (
     day_number,
     days_in,
     describe_span,
+    spans_of,
     today,
 )
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.indices import LONGEST_CLOSURE
 from nse_pipeline.quality.scope import Scope
 
 STALE_DAYS = 5  # a weekend, two holidays, and today
@@ -116,33 +118,25 @@ class Days:
 
     def _unloaded(self, days: Mask, instrument: Instrument | None) -> Iterator[Fault]:
         """They fail a check that asked for them. Else only the holes inside are worth a word."""
-        weekday = np.is_busday(self._numbers.astype("datetime64[D]"))
-        held = (
-            self._traded.get(instrument, ())
-            if instrument
-            else self._numbers[self._market == "session"]
-        )
-        for first, stop in np.flatnonzero(np.diff(days, prepend=False, append=False)).reshape(
-            -1, 2
-        ):
-            start, end, weekdays = (
-                self._days[first],
-                self._days[stop - 1],
-                weekday[first:stop].sum(),
-            )
-            empty = not len(held)
-            trailing = empty or day_number(start) > held[-1]
-            asked = self._asked_for_the_end if trailing else self._asked_for_the_start
-            inside = not trailing and day_number(start) > held[0]
-            if asked and weekdays > (0 if not self._traded else _HOLIDAYS):
+        sessions = self._numbers[self._market == "session"]
+        held = self._traded.get(instrument, sessions[:0]) if instrument else sessions
+        symbol = instrument.symbol if instrument else None
+        for start, end in spans_of(self._days[at] for at in np.flatnonzero(days)):
+            weekdays = np.busday_count(start, end + DAY)
+            if self._of_indices:  # the provider's files do not say which days were holidays
+                may_be_closed = (end - start).days + 1 < LONGEST_CLOSURE
+            else:
+                may_be_closed = bool(weekdays <= _HOLIDAYS)
+            if not weekdays or (may_be_closed and self._traded):
+                continue
+            trailing = not len(held) or day_number(start) > held[-1]
+            if self._asked_for_the_end if trailing else self._asked_for_the_start:
                 cause = SHARE_NOT_LOADED if instrument else NOT_LOADED
-            elif inside and weekdays > _HOLIDAYS:
+            elif not trailing and day_number(start) > held[0]:
                 cause = SHARE_NEVER_ASKED if instrument else NEVER_ASKED
             else:
                 continue
-            if self._of_indices:
-                cause = cause._replace(advice=_SYNC)
-            symbol = instrument.symbol if instrument else None
+            cause = cause._replace(advice=_SYNC) if self._of_indices else cause
             yield Fault(cause, symbol, start, end, {"span": describe_span(start, end)})
 
     @property

@@ -54,8 +54,10 @@ def rejected_rows(scope: Scope) -> Iterator[Fault]:
     rejected = [
         (load_id, row)
         for load_id, row in rejected
-        if (load := loads.get(load_id))  # unless it was withdrawn
-        and not load.failure_reason  # a refused file is one refusal, and no finding
+        if load_id in loads  # unless it was withdrawn
+        and not (
+            load := loads[load_id]
+        ).failure_reason  # a refused file is one refusal, and no finding
         and not any(_supersedes(other, load, row) for other in alike[_source(load)])
     ]
     places = {(r.symbol, r.day) for n, r in rejected if r.symbol and r.day and loads[n].bars_of}

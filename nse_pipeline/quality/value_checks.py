@@ -96,7 +96,7 @@ def _misfits(owner: Instrument, bar: Bar) -> Iterator[Fault]:
     low, high, volume = bar["low"], bar["high"], bar["volume"]
 
     def found(cause: Cause, ratio: float, **values: int) -> Fault:
-        return fault(cause, owner, bar["date"], ratio, low=low, high=high, **values)
+        return fault(cause, owner, bar["date"], ratio, None, low=low, high=high, **values)
 
     if strays := {name: bar[name] for name in ("open", "close") if not low <= bar[name] <= high}:
         one = OPEN_OUTSIDE if "open" in strays else CLOSE_OUTSIDE

@@ -22,10 +22,6 @@ from nse_pipeline_tests.reading.stores import (
 HOSTILE = """"'></script><img src=x onerror=alert(1)><a href="//x">{{7*7}}"""
 BAD_DAY, SPLIT_DAY, RENAME_DAY, LOST_DAY = DAYS[10], DAYS[5], DAYS[8], DAYS[15]
 CROWD = [f"CROWD{n:02}" for n in range(25)]
-INDEX_HEADER = (
-    "Index Name,Index Date,Open Index Value,High Index Value,Low Index Value,"
-    "Closing Index Value,Points Change,Change(%),Volume,Turnover (Rs. Cr.),P/E,P/B,Div Yield"
-)
 
 
 def fill():
@@ -50,9 +46,8 @@ def fill():
     header = "SYMBOL,NAME OF COMPANY,SERIES,DATE OF LISTING,ISIN NUMBER"
     names = [("NEWCO", "Fable Foods Limited"), ("ODDCO", HOSTILE), ("STAR", f"{HOSTILE} 2")]
     load_csv(header, [(*one, "EQ", date(2020, 1, 1), "") for one in names])
-    for n, day in enumerate(days):
-        row = ("Mock 50", f"{day:%d-%b-%Y}", 1000, 1100, 900, 1000 + n, 1, 0.1, 5, 5, 20, 3, 1)
-        load_csv(INDEX_HEADER, [row])
+    levels = [("Mock 50", day, 1000, 1100, 900, 1000 + n) for n, day in enumerate(days)]
+    load_csv("Index Name,Date,Open,High,Low,Close", levels)
 
 
 @pytest.fixture(scope="package")

@@ -15,7 +15,7 @@ from nse_pipeline.pages.server import serving
 from nse_pipeline.quality.gathering import gather
 from nse_pipeline.quality.value_checks import DISAGREE
 from nse_pipeline_tests.pages.conftest import BAD_DAY, HOSTILE, LOST_DAY, RENAME_DAY, SPLIT_DAY
-from nse_pipeline_tests.reading.stores import DAYS, load_csv
+from nse_pipeline_tests.reading.stores import DAYS, load_csv, told
 
 WHO = "tr.finding:visible .who"
 
@@ -179,6 +179,26 @@ def test_each_page_fits_a_phone_and_keeps_outside_text_as_text(page, path):
     assert page.locator("img, a[href='//x']").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(17, 21, 28)"
+
+
+def test_the_screen_counts_the_day_and_can_be_sorted(page, stored):
+    with told():
+        screen = nse.read_screen(settings=stored)
+    page.goto("/")
+    counts = (
+        screen.change > 0,
+        screen.change < 0,
+        screen.change == 0,
+        screen.new_high,
+        screen.new_low,
+    )
+    expect(page.locator("#screen dd")).to_have_text([str(rows.sum()) for rows in counts])
+    first = page.locator("#screen tbody tr:visible .who").first
+    for symbol in (screen.symbol[screen.close.idxmax()], screen.symbol[screen.close.idxmin()]):
+        page.get_by_role("button", name="Close").click()
+        expect(first).to_have_text(symbol)
+    page.locator("#screen input").fill("fable")
+    expect(first).to_have_text("NEWCO")
 
 
 def test_the_calendar_is_one_tab_stop_with_arrow_keys(page):
