@@ -26,6 +26,7 @@ _ROWS_FOR_EACH_WITHDRAWAL = 25
 class Revision:
     added: list[Action] = field(default_factory=list)
     retired: list[Action] = field(default_factory=list)
+    renewed: list[tuple[Action, Action]] = field(default_factory=list)  # a row, and its new copy
     coverage: list[ActionCoverage] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # why a reply was not believed
 
@@ -62,6 +63,10 @@ def revise_listed(
     added = [new for key, new in offered.items() if key not in known and not outdated(new)]
     gone = {old for new in added for old in absent[new.symbol] if _corrects(new, old)}
     revision = Revision(added)
+    for old in standing if any(span.fetched for span in coverage) else ():
+        new = offered.get(old.identity)
+        if new and india_day(old.known_at) < old.ex_date <= india_day(new.known_at):
+            revision.renewed.append((old, new))  # an announcement has come true
     for span in coverage:
         listed = [action for action in offered.values() if _within(action, span)]
         stored = [old for old in standing if _within(old, span)]
@@ -191,6 +196,5 @@ def revise_bundled(standing: Sequence[Action], actions: Iterable[Action]) -> Rev
         if key not in known:
             revision.added.append(action)
         elif (both := listed_again(known[key], action)) != known[key]:
-            revision.added.append(both._replace(line=action.line))
-            revision.retired.append(known[key])
+            revision.renewed.append((known[key], both._replace(line=action.line)))
     return revision

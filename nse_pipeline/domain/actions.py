@@ -1,17 +1,20 @@
 """Corporate actions as each source gave them, and which of them apply to an instrument."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
-from datetime import date, datetime
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime, timedelta
 from fractions import Fraction
+from functools import partial
 from typing import Literal, NamedTuple
 
 from nse_pipeline.domain.action_text import Effect, read_action, read_short_action
 from nse_pipeline.domain.action_words import normalise, wording
-from nse_pipeline.domain.days import DAY, LATEST, india_day
+from nse_pipeline.domain.days import DAY, EARLIEST, LATEST, india_day
 
 Segment = Literal["main", "sme", "etf", "user"]
 Source = Literal["site", "bundle", "own"]
+Heard = dict[tuple[date, str], tuple[date, bool]]  # the last word of each ex-date and kind
 BOARDS: tuple[Segment, ...] = ("main", "sme", "etf")
 
 FURTHEST_MOVE = 90 * DAY  # of an ex-date
@@ -71,7 +74,12 @@ def distinct(actions: Iterable[Action]) -> list[Action]:
             found[key] = action
     rows = sorted(found.values(), key=lambda action: action.ex_date)
     if any(action.source == "bundle" for action in rows):
-        rows = _without_repeats(rows)
+        heard: Heard = defaultdict(lambda: (EARLIEST, False))
+        for row in rows:
+            for kind in row.kinds:
+                heard[row.ex_date, kind] = max(heard[row.ex_date, kind], _last_heard(row))
+        rows = _without(rows, 0 * DAY, _repeats)
+        rows = _without(rows, FURTHEST_MOVE, partial(_moved, heard))
     return [row for row in rows if row.effects]
 
 
@@ -85,24 +93,28 @@ def listed_again(one: Action, other: Action) -> Action:
     )
 
 
-def _without_repeats(rows: Sequence[Action]) -> list[Action]:
-    """Takes from each row the effects that a better row gives too. They are by ex-date."""
+def _without(
+    rows: Sequence[Action], reach: timedelta, replaces: Callable[[Action, Action, Effect], bool]
+) -> list[Action]:
+    """Takes from each row the effects that a row within reach replaces. They are by ex-date."""
     left, days = [], [row.ex_date for row in rows]
     for row in rows:
-        first = bisect_left(days, row.ex_date - FURTHEST_MOVE)
+        first, stop = (
+            bisect_left(days, row.ex_date - reach),
+            bisect_right(days, row.ex_date + reach),
+        )
         near = [
             other
-            for other in rows[first : bisect_right(days, row.ex_date + FURTHEST_MOVE)]
+            for other in rows[first:stop]
             if other is not row and {row.source, other.source} in ({"bundle"}, {"bundle", "site"})
         ]
-        part = tuple(e for e in row.effects if not any(_replaces(o, row, e) for o in near))
+        part = tuple(e for e in row.effects if not any(replaces(other, row, e) for other in near))
         left.append(row if part == row.effects else row._replace(part=part))
     return left
 
 
-def _replaces(new: Action, old: Action, effect: Effect) -> bool:
-    if new.ex_date != old.ex_date:
-        return _moved(old, effect, new)
+def _repeats(new: Action, old: Action, effect: Effect) -> bool:
+    """Of two rows of one ex-date."""
     if _gives_the_sum(new, old) or _gives_the_sum(old, new):
         return old.source == "site"
     if new.source == "bundle" and not (old.source == "bundle" and _corrects(new, old)):
@@ -128,14 +140,16 @@ def _corrects(new: Action, old: Action) -> bool:
     return amended or new.first_listed > india_day(old.known_at)
 
 
-def _moved(old: Action, effect: Effect, new: Action) -> bool:
-    if effect not in new.effects:
+def _moved(heard: Heard, new: Action, old: Action, effect: Effect) -> bool:
+    if new.ex_date == old.ex_date or effect not in new.effects:
         return False
-    if effect.kind not in _CASH:
-        return (_last_heard(new), new.ex_date) > (_last_heard(old), old.ex_date)
-    # Equal dividends follow one another, so only one that never reached its day has moved.
+    kind = effect.kind.removeprefix("unread_")
+    later, earlier = heard[new.ex_date, kind], heard[old.ex_date, kind]
+    if kind != "dividend":
+        return (later, new.ex_date) > (earlier, old.ex_date)
+    # Equal dividends follow one another, so one has moved only if neither had reached its day.
     soon = (new.first_listed or new.ex_date - 30 * DAY) <= old.ex_date
-    return soon and _last_heard(old) < min((old.ex_date, False), _last_heard(new))
+    return soon and earlier < later and earlier[0] < min(old.ex_date, new.ex_date)
 
 
 def _last_heard(action: Action) -> tuple[date, bool]:

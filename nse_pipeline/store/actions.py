@@ -113,14 +113,13 @@ def learn_bundled(
         revision = revise_bundled([old for old in before if old.source == "bundle"], listed)
     revision.coverage = list(spans)
     _apply(connection, revision, load.id)
-    load.inserted += len(revision.added) - len(revision.retired)
+    load.inserted += len(revision.added)
 
 
 def _apply(connection: Connection, revision: Revision, load_id: int) -> None:
-    _retire(connection, revision.retired, load_id)
-    if added := [
-        dict(zip(_STORED, action, strict=False), load_id=load_id) for action in revision.added
-    ]:
+    _retire(connection, revision.retired + [old for old, _ in revision.renewed], load_id)
+    written = dict.fromkeys(revision.added + [new for _, new in revision.renewed])
+    if added := [dict(zip(_STORED, row, strict=False), load_id=load_id) for row in written]:
         connection.execute(actions.insert(), added)
     rows.insert(connection, action_coverage, revision.coverage, load_id)
 

@@ -169,6 +169,20 @@ def test_the_site_wins_where_it_has_the_same_action(case):
         assert counted(order) == expected
 
 
+@pytest.mark.parametrize(
+    ("announced", "bundled"), [((6, 20), (6, 20)), ((6, 20), (6,)), ((20,), (6, 20)), ((6,), (20,))]
+)
+def test_two_equal_dividends_both_count_whichever_source_has_them(announced, bundled):
+    rows = listed(*((ex, (ex, DIVIDEND)) for ex in bundled))
+    rows += [on_site(ex, "Dividend Rs 4", known=0) for ex in announced]
+    assert counted(rows) == [(6, "dividend", 4), (20, "dividend", 4)]
+
+
+def test_a_past_dividend_on_the_site_does_not_replace_the_next_one_in_a_bundle():
+    rows = [on_site(6, "Dividend Rs 4"), *listed((18, (20, DIVIDEND)))]
+    assert counted(rows) == [(6, "dividend", 4), (20, "dividend", 4)]
+
+
 def test_bundles_alone_give_adjusted_prices_across_a_weekend_and_a_holiday(database):
     days = [*DAYS[3:6], DAYS[7]]
     load_bars(share("AAA", 100, 100, 90, 45, days=days), days=days, layout="udiff")
@@ -217,7 +231,8 @@ def test_the_stored_rows_mean_what_the_bundles_do_and_a_bonus_never_counts_twice
     stored = []
     for rows in each:
         revision = revise_bundled(stored, rows)
-        stored = [row for row in stored if row not in revision.retired] + revision.added
+        renewed = dict(revision.renewed)
+        stored = [renewed.get(row, row) for row in stored] + revision.added
     assert counted(stored) == expected
     has_bonus = any(row.text == BONUS for row in chain(*each))
     assert [kind for _, kind, _ in expected].count("bonus") == has_bonus

@@ -120,7 +120,7 @@ def test_the_empty_1990s_are_asked_for_once(standin):
     assert column("close") == [100, 101, 102]
 
 
-class TestTwoClocks:
+class TestOverTime:
     EARLY, LATE = (Action("AAA", TODAY + days * DAY, "Bonus 1:1") for days in (5, 12))
     MEETING = Action("CO0", TODAY, "Annual General Meeting")
 
@@ -150,6 +150,13 @@ class TestTwoClocks:
         clock(TODAY + 61 * DAY)
         self.ask(standin, self.LATE)
         assert applied()
+
+    def test_an_announcement_is_final_once_the_site_lists_it_as_past(self, standin, clock):
+        for days in (0, 6, 7):
+            clock(TODAY + days * DAY)
+            self.ask(standin, self.EARLY)
+        [action] = standing("AAA")
+        assert action.known_at.date() == TODAY + 6 * DAY
 
     def test_an_older_archive_does_not_undo_a_postponement(self, standin, clock, tmp_path):
         laptop = Settings(home=tmp_path / "laptop")
