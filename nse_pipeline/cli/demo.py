@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--ui", "with_ui", is_flag=True, help="Then serve Dagster's UI on the demo's data.")
+@click.option("--ui", "with_ui", is_flag=True, help="Then serve the pages and Dagster's UI.")
 @serving.port
 def demo(with_ui: bool, port: int) -> None:
     """Show the whole product on an invented market. Touches neither NSE nor your data."""
     from nse_pipeline.orchestration.runtime.environment import dagster_environment
+    from nse_pipeline.orchestration.runtime.local_run import run_job
     from nse_pipeline.orchestration.runtime.server import require_free_ports, with_pages
     from nse_pipeline.settings import Settings
     from nse_pipeline.standin import StandIn, demo_market
@@ -40,24 +41,28 @@ def demo(with_ui: bool, port: int) -> None:
         say(f"Every company here is invented. A stand-in for NSE serves them at {standin.url}.")
         with dagster_environment(settings):
             _one_share(settings, last)
-            _whole_market(home / "report.html", last)
+            _whole_market(last)
+            run_job(settings, "write_report")
         _heading("Your turn")
         say(f"Home:   {home}")
         say(f"Report: {home / 'report.html'}")
         say("Set NSE_PIPELINE_HOME to that home to try show, explain, export or verify on it.")
+        say("`nse-pipeline browse` then shows each share's chart, down to NSE's line for a bar.")
         if with_ui:
             serving.serve_ui(settings, port)
         else:
-            say("`nse-pipeline demo --ui` opens the same in Dagster's UI.")
+            say("`nse-pipeline demo --ui` opens those pages and Dagster's UI.")
 
 
 def _one_share(settings: "Settings", last: date) -> None:
-    from nse_pipeline.orchestration.runtime.local_run import run_main_job
+    from nse_pipeline.orchestration.runtime.local_run import run_job
     from nse_pipeline.standin.demo import BAD_BAR, SERIES_MOVE, demo_days
 
     on = demo_days(last)
     _heading("1. The Dagster job populate_daily_bars: resolve, capture, parse, upsert")
-    verdicts = run_main_job(settings, [SERIES_MOVE, BAD_BAR])
+    verdicts = {
+        name: run_job(settings, "populate_daily_bars", name) for name in (SERIES_MOVE, BAD_BAR)
+    }
     say(f"{SERIES_MOVE} moved from series EQ to BE, and stays one history:")
     _bars(SERIES_MOVE, on.series_move - 5 * DAY, on.series_move + 4 * DAY)
     say(f"{BAD_BAR} closed above its high. The bar is kept as printed, flagged, and fails a check:")
@@ -69,7 +74,7 @@ def _one_share(settings: "Settings", last: date) -> None:
     print_table(["check", *verdicts], rows, left=2)
 
 
-def _whole_market(report: Path, last: date) -> None:
+def _whole_market(last: date) -> None:
     from nse_pipeline.standin.demo import FORMER_SYMBOL, RENAMED, SPLIT, demo_days
 
     on = demo_days(last)
@@ -87,13 +92,32 @@ def _whole_market(report: Path, last: date) -> None:
     say("Adjusted for splits:")
     _bars(SPLIT, on.split - 3 * DAY, on.split + DAY, adjusted=True)
 
-    _heading("4. The source of every number")
+    _heading("4. A share against its index")
+    _against_index()
+
+    _heading("5. The source of every number")
     _run(analysing.explain, SPLIT, on.bonus)
     say()
     _run(analysing.explain, SPLIT, on.holiday)
 
-    _heading("5. The checks, which find the two faults planted in this market")
-    _run(checking.check, "--html", report)
+    _heading("6. The checks, which find the two faults planted in this market")
+    _run(checking.check)
+
+
+def _against_index() -> None:
+    from nse_pipeline.standin.demo import BONUS, INDEX
+
+    names = [BONUS, INDEX]
+    closes = nse.read_closes(names, adjust="splits")
+    grown = (100 * closes / closes.iloc[0]).iloc[::-63].iloc[::-1]
+    say(f"What 100 rupees became. {BONUS} gave a bonus of one for one on the way:")
+    rows = (
+        [f"{day:%Y-%m-%d}", *(f"{v:.1f}" for v in values)] for day, *values in grown.itertuples()
+    )
+    print_table(["date", *names], rows, left=1)
+    returns = nse.read_returns(names, adjust="splits")
+    share, index = (returns[name] for name in returns)
+    say(f"Its beta, from read_returns({names}): {share.cov(index) / index.var():.2f}")
 
 
 def _heading(text: str) -> None:

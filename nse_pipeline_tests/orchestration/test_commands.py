@@ -10,11 +10,14 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.cli.main import run
+from nse_pipeline.orchestration.instance import open_instance
 from nse_pipeline.orchestration.runtime.environment import dagster_environment
 from nse_pipeline.settings import Settings
 from nse_pipeline_tests.orchestration.processes import COMMAND
+from nse_pipeline_tests.orchestration.runs import materializations
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_product_and_touches_nothing_of_the_users(standin, tmp_path, home):
     elsewhere = {
         "DATABASE_URL": "sqlite:///real.sqlite",
@@ -35,7 +38,10 @@ def test_the_demo_shows_the_product_and_touches_nothing_of_the_users(standin, tm
         r"ohlc_range +passed +FAILED",
         r"MOCKSNACKS +EQ .*\n.*MOCKFOODS +EQ ",
         r"Factors: splits 1/5",
-        r"error: rejected_rows",
+        r"date +MOCKBANK +Nifty 50\n",
+        r"Its beta, .*: \d\.\d\d",
+        r"error: ohlc_range",
+        r"nse-pipeline browse",
     ):
         assert re.search(shown, done.stdout), shown
     assert not standin.log and {path.name for path in tmp_path.iterdir()} == {".env", "temporary"}
@@ -43,6 +49,8 @@ def test_the_demo_shows_the_product_and_touches_nothing_of_the_users(standin, tm
     Path(".env").unlink()
     kept = Path(re.search(r"Home: +(.+)", done.stdout)[1])
     assert (kept / "report.html").exists() and nse.verify(settings=Settings(home=kept)).ok
+    with open_instance(Settings(home=kept)) as instance:
+        assert materializations(instance, "quality_report")[0][1]["verdict"] == "failed"
 
 
 def test_dagsters_processes_get_the_users_settings_from_any_folder(tmp_path):
@@ -62,9 +70,11 @@ def test_dagsters_processes_get_the_users_settings_from_any_folder(tmp_path):
     assert (dict(os.environ), Path.cwd()) == (before, tmp_path)
 
 
-def test_a_busy_port_is_named(capsys):
+@pytest.mark.parametrize("of_the_pages", [False, True])
+def test_a_busy_port_is_named(capsys, of_the_pages):
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        assert run(["ui", "--port", str(port := busy.getsockname()[1])]) == 1
+        port = busy.getsockname()[1]
+        assert run(["ui", "--port", str(port - of_the_pages)]) == 1
     assert f"Port {port} cannot be used" in capsys.readouterr().err
 
 
