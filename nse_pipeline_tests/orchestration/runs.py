@@ -6,7 +6,7 @@ import dagster as dg
 
 from nse_pipeline.domain.days import DAY, days_in, today
 from nse_pipeline.orchestration.defs.location import definitions
-from nse_pipeline.orchestration.defs.partitions import by_day, range_tags
+from nse_pipeline.orchestration.defs.partitions import by_day, by_instrument, range_tags
 from nse_pipeline.standin import invent_market
 
 
@@ -81,7 +81,8 @@ def materializations(instance, asset):
 def colours(instance, asset, days):
     """The partitions that the UI shows as green or red."""
     keys = [*map(str, days)]
-    found = instance.get_status_by_partition(dg.AssetKey(asset), keys, by_day)
+    partitions = by_instrument if asset.startswith("instrument") else by_day
+    found = instance.get_status_by_partition(dg.AssetKey(asset), keys, partitions)
     names = {"MATERIALIZED": "green", "FAILED": "red"}
     return {key: names[status.value] for key, status in found.items() if status}
 
@@ -145,6 +146,7 @@ class Sensor:
                     job,
                     tags=tags,
                     run_config=request.run_config,
+                    partition_key=tags.get("dagster/partition"),
                     asset_selection=request.asset_selection,
                 )
         return requests or tick.skip_message
@@ -153,6 +155,7 @@ class Sensor:
 def mirror(instance):
     """Ticks a new mirror_sensor until it rests. Gives the number of its runs."""
     sensor, runs = Sensor(instance, "mirror_sensor"), 0
-    while isinstance(sensor.tick(), list):
-        runs += 1
+    while (said := sensor.tick()) != "The partitions show what is stored.":
+        runs += isinstance(said, list)
+        assert runs < 20 and not str(said).startswith("Failed"), said
     return runs

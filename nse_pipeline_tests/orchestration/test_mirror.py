@@ -9,10 +9,13 @@ from nse_pipeline_tests.orchestration.runs import (
     Sensor,
     ago,
     check_results,
+    colours,
+    green,
     load_days,
     materializations,
     mirror,
     populate,
+    run_job,
 )
 
 
@@ -49,14 +52,18 @@ def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance,
     standin.withhold(date(2025, 3, 11))
     nse.sync(start="2025-03-06", end="2025-03-12")
     Sensor(instance, "mirror_sensor").tick()  # the UI is stopped part-way
-    assert partitions(instance, "market_bars") == ["2025-03-10", "2025-03-12"]
+    assert partitions(instance, "market_bars") == ["2025-03-12"]
     mirror(instance)
     days = [f"2025-03-{day:02}" for day in (6, 7, 8, 9, 10, 12)]
-    assert partitions(instance, "market_bars") == partitions(instance, "market_files") == days
+    for asset in ("files", "bars", "delivery", "indices", "bundle"):
+        assert green(instance, f"market_{asset}") == days
+    verdicts = check_results(instance, "market_bars", "missing_session")
+    assert verdicts == dict.fromkeys(days, True) | {"2025-03-11": False}
 
 
-def test_every_day_of_a_long_sync_has_its_checks(standin, instance):
+def test_every_day_of_a_long_sync_has_its_checks(standin, instance, monkeypatch):
     standin.market = invent_market("2025-03-06", "2025-04-15", shares=3)
+    monkeypatch.setenv("NSE_PIPELINE_DATASETS", "none")
     load_days(instance, date(2025, 3, 7), date(2025, 3, 8))
     nse.sync(start="2025-03-10", end="2025-04-15")  # which proves that Saturday closed
     mirror(instance)
@@ -90,3 +97,31 @@ def test_it_waits_for_a_run_and_tries_again_after_its_own_broke_off(clock, marke
     clock(ago(0), "12:10")
     sensor.tick()
     assert partitions(instance, "instrument_bars") == ["FAKE0001"]
+
+
+def test_what_is_withdrawn_is_green_no_longer(market, instance, tmp_path):
+    files = {"share.csv": writers.history_csv(market.history("FAKE0002", ago(9), ago(8)))}
+    files |= {f"{n}.csv": writers.DAILY["full"][1](market.sessions[ago(n)]) for n in (1, 2)}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    nse.import_files([tmp_path / name for name in files])
+    mirror(instance)
+    assert green(instance, "market_bars") == [str(ago(2)), str(ago(1))]
+    nse.withdraw([str(tmp_path / "1.csv")])
+    mirror(instance)
+    assert list(colours(instance, "market_bars", [ago(2), ago(1)]).values()) == ["green", "red"]
+    assert colours(instance, "instrument_bars", ["FAKE0002"]) == {"FAKE0002": "green"}
+    nse.withdraw([str(tmp_path / name) for name in ("2.csv", "share.csv")])
+    mirror(instance)
+    assert colours(instance, "instrument_bars", ["FAKE0002"]) == {"FAKE0002": "red"}
+
+
+def test_a_pause_fails_a_check_until_a_click_ends_it(standin, market, instance):
+    standin.script("*", 403)
+    nse.sync(start=ago(1))
+    sensor = Sensor(instance, "mirror_sensor")
+    sensor.tick()
+    assert check_results(instance, "nse_access", "not_paused") == {None: False}
+    assert run_job(instance, "end_pause").success
+    assert check_results(instance, "nse_access", "not_paused") == {None: True}
+    assert isinstance(Sensor(instance, "market_sensor").tick(dg.DagsterRunStatus.STARTING), list)

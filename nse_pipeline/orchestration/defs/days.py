@@ -119,7 +119,9 @@ class Days:
                 elif asset == BARS:
                     yield dg.AssetObservation(asset, metadata=shown, partition=str(day))
                 if faults := self._faults(asset, day):
-                    reviews[str(day)] = checks.Review(faults, shown["evidence"], page)
+                    closed = self.calendar.state(day) == "closed"
+                    examined = "There is nothing to check. " * closed + shown["evidence"]
+                    reviews[str(day)] = checks.Review(faults, examined, page)
             yield from checks.evaluations(instance, asset, reviews, blocking=bool(self._failure))
 
     def _shown(self, asset: str, day: date) -> metadata.Metadata:

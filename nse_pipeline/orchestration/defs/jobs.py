@@ -25,3 +25,6 @@ nightly_upkeep = dg.define_asset_job(
 write_report = dg.define_asset_job(
     "write_report", ["quality_report"], description="Checks the newest year, and writes its report."
 )
+end_pause = dg.define_asset_job(
+    "end_pause", ["nse_access"], description="Tries NSE once. A good reply ends a pause."
+)

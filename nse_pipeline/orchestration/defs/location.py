@@ -2,7 +2,15 @@
 
 import dagster as dg
 
-from nse_pipeline.orchestration.defs import automation, instrument, jobs, market, report, upkeep
+from nse_pipeline.orchestration.defs import (
+    access,
+    automation,
+    instrument,
+    jobs,
+    market,
+    report,
+    upkeep,
+)
 from nse_pipeline.orchestration.defs.alerts import failure_sensor
 from nse_pipeline.orchestration.defs.mirror import mirror_sensor, show_loads
 from nse_pipeline.orchestration.defs.resources import PipelineSettings, References
@@ -16,7 +24,7 @@ def definitions() -> dg.Definitions:
         from nse_pipeline.orchestration.runtime.celery_executor import on_workers as executor
 
     mirror = dg.sensor(
-        job=show_loads,
+        jobs=[show_loads, jobs.load_market, jobs.populate_daily_bars],
         description=mirror_sensor.__doc__,
         minimum_interval_seconds=min(settings.poll_seconds, 10),
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -24,7 +32,7 @@ def definitions() -> dg.Definitions:
     return dg.Definitions(
         assets=[
             market.market_assets(settings),
-            *dg.load_assets_from_modules([instrument, report, upkeep]),
+            *dg.load_assets_from_modules([access, instrument, report, upkeep]),
         ],
         jobs=[
             jobs.populate_daily_bars,
@@ -32,6 +40,7 @@ def definitions() -> dg.Definitions:
             jobs.sync_watchlist,
             jobs.nightly_upkeep,
             jobs.write_report,
+            jobs.end_pause,
             show_loads,
         ],
         sensors=[*automation.sensors(settings.poll_seconds), mirror, failure_sensor],

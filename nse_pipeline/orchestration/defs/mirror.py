@@ -1,5 +1,7 @@
 """Keeps the partitions true to the store, whoever loaded it, so loading never imports Dagster."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import islice
@@ -7,14 +9,32 @@ from typing import Any
 
 import dagster as dg
 
-from nse_pipeline.domain.days import now
+from nse_pipeline.domain.days import days_in, now, spans_of
+from nse_pipeline.domain.planning import windows_over
 from nse_pipeline.domain.records import Load
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.orchestration.defs import metadata, shares
-from nse_pipeline.orchestration.defs.days import BARS, Days, around, days_of
+from nse_pipeline.orchestration.defs.access import pause_check, pause_notice
+from nse_pipeline.orchestration.defs.days import (
+    BARS,
+    FILES,
+    Days,
+    around,
+    assets_of,
+    days_of,
+    is_stored,
+)
 from nse_pipeline.orchestration.defs.history import latest_events, unfinished_runs
-from nse_pipeline.orchestration.defs.partitions import INSTRUMENTS, by_instrument
+from nse_pipeline.orchestration.defs.jobs import load_market, populate_daily_bars
+from nse_pipeline.orchestration.defs.market import OFFLINE
+from nse_pipeline.orchestration.defs.partitions import (
+    DAYS_IN_A_RUN,
+    INSTRUMENTS,
+    by_day,
+    by_instrument,
+    range_tags,
+)
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
 from nse_pipeline.orchestration.private import expect_many_events
 from nse_pipeline.pages.links import Links
@@ -35,39 +55,34 @@ class Unshown:
         self._broken = set(instance.get_run_ids(_BROKEN))
         self.version = metadata.store_version(storage)
         with storage.database.read() as connection:
-            loads = ledger.loads_after(connection, after_load)
+            loads = [load for load in ledger.history(connection, after_load) if _changes(load)]
             known = calendar.calendar(connection)
         days: dict[date, int] = {}
         for load in loads:
-            if not load.failure_reason:
-                days |= dict.fromkeys(around(known, days_of(load)), load.id)
+            days |= dict.fromkeys(around(known, days_of(load)), load.id)
         changed = {str(day): days[day] for day in sorted(days, reverse=True)}
         stale = islice(self._stale(BARS, changed), _DAYS_AT_ONCE)
         self.days = sorted(map(date.fromisoformat, stale))
-        self.shares = self._shares(loads, max(days.values(), default=0))
+        of_all = [load.id for load in loads if load.bars_of == "market" or load.failure_reason]
+        self.shares = self._shares(loads, max(of_all, default=0))
 
     def _shares(self, loads: Sequence[Load], market_load: int) -> dict[str, Load | None]:
         directory = self._storage.directory()
         own = {
             shares.symbol_of(directory, name): load
             for load in loads
-            if load.bars_of in ("share", "unnamed") and load.first_date and not load.failure_reason
-            for name in self._names(load)
+            if _is_of_shares(load) and not load.failure_reason
+            for name in _names(self._storage, load)
         }
         newest_first = sorted(own, key=lambda symbol: -own[symbol].id)
         loaded = self._stale("instrument_bars", {symbol: own[symbol].id for symbol in newest_first})
         found: dict[str, Load | None] = {symbol: own[symbol] for symbol in loaded}
-        # The market's files can mend or spoil the bars of any share that has a result.
+        # A market file or a withdrawal can mend or spoil the bars of any share with a result.
         listed = set(self._instance.get_dynamic_partitions(INSTRUMENTS))
         shown = listed & self._instance.get_materialized_partitions(dg.AssetKey("instrument_bars"))
         for key in self._stale("instrument_bars", dict.fromkeys(sorted(shown), market_load)):
             found.setdefault(shares.symbol_of(directory, key), None)
         return dict(islice(found.items(), _SHARES_AT_ONCE))
-
-    def _names(self, load: Load) -> Iterable[str]:
-        if load.capture.subject:
-            return [load.capture.subject]
-        return list(parse(self._storage, load.capture).bars["symbol"].unique().to_pylist())
 
     def _stale(self, asset: str, changed: Mapping[str, int]) -> Iterator[str]:
         """Of the partitions, each with the version at which it changed, those that show older."""
@@ -81,6 +96,21 @@ class Unshown:
                     if version and record.run_id not in self._broken:
                         shown[key] = max(shown[key], version.value)
             yield from (key for key in some if not changed[key] <= shown[key] <= self.version)
+
+
+def _changes(load: Load) -> bool:
+    """Whether it stored something, or took something back."""
+    return load.replaces or not load.failure_reason
+
+
+def _is_of_shares(load: Load) -> bool:
+    return load.bars_of in ("share", "unnamed") and load.first_date is not None
+
+
+def _names(storage: Storage, load: Load) -> Iterable[str]:
+    if load.capture.subject:
+        return [load.capture.subject]
+    return list(parse(storage, load.capture).bars["symbol"].unique().to_pylist())
 
 
 class Since(dg.Config):
@@ -101,7 +131,9 @@ def show_op(
             for symbol, load in loads.items():
                 if load and not load.capture.imported and not _shows(replies.get(symbol), load):
                     shown = metadata.of_capture(load.capture, links)
-                    yield dg.AssetMaterialization("instrument_csv", None, shown, symbol)
+                    yield dg.AssetMaterialization(
+                        "instrument_csv", metadata=shown, partition=symbol
+                    )
             findings = shares.findings_of(storage, loads)
             yield from shares.events(storage, instance, loads, findings, unshown.version)
         if unshown.days:
@@ -122,14 +154,18 @@ def show_loads() -> None:
 
 
 def mirror_sensor(context: dg.SensorEvaluationContext, settings: PipelineSettings) -> Any:
-    """Shows what the command line loads, with its checks. It never asks NSE."""
-    instance = context.instance
+    """Shows what the command line loads or withdraws, and any pause. It never asks NSE."""
+    instance, skip = context.instance, dg.SkipReason
+    shown, shown_pause = json.loads(context.cursor or '[0, ""]')
     with settings.storage() as storage:
-        shown, version = int(context.cursor or 0), metadata.store_version(storage)
+        version, pause = metadata.store_version(storage), pause_notice(storage)
+        if pause != shown_pause:
+            events = [pause_check(storage, instance)]
+            return dg.SensorResult(asset_events=events, cursor=json.dumps([shown, pause]))
         if shown == version:
-            return dg.SkipReason("The partitions show what is stored.")
+            return skip("The partitions show what is stored.")
         if unfinished_runs(instance):
-            return dg.SkipReason("A run is in progress, and shows its own loads.")
+            return skip("A run is in progress, and shows its own loads.")
         after = shown if shown < version else 0  # or else another database has taken its place
         unshown = Unshown(storage, instance, after)
         if unshown.days or unshown.shares:
@@ -137,14 +173,49 @@ def mirror_sensor(context: dg.SensorEvaluationContext, settings: PipelineSetting
             return dg.RunRequest(
                 f"{work} {now().timestamp() // _RETRY_SECONDS:.0f}",
                 dg.RunConfig({"show": Since(after_load=after)}),
+                job_name=show_loads.name,
             )
         if any(not backfill.backfill_end_timestamp for backfill in instance.get_backfills(limit=5)):
-            return dg.SkipReason("A backfill is in progress, and may need its partitions.")
+            return skip("A backfill is in progress, and may need its partitions.")
         return dg.SensorResult(
-            skip_reason="The partitions show what is stored.",
-            cursor=str(unshown.version),
+            [*_wrongly_green_days(storage, instance), *_emptied_shares(storage, instance, after)],
+            cursor=json.dumps([unshown.version, pause]),
             dynamic_partitions_requests=_drop_other_names(storage, instance),
         )
+
+
+def _wrongly_green_days(storage: Storage, instance: dg.DagsterInstance) -> Iterator[dg.RunRequest]:
+    """Dagster cannot take a materialization back, but a run that fails turns its days red."""
+    with storage.database.read() as connection:
+        known = calendar.calendar(connection)
+    wrong: dict[date, set[str]] = defaultdict(set)
+    for asset, kinds in assets_of(storage.settings).items():
+        key = dg.AssetKey(asset)
+        made = instance.get_materialized_partitions(key) if asset != FILES else ()
+        lost = [day for day in made if not is_stored(known, asset, kinds, date.fromisoformat(day))]
+        statuses = lost and instance.get_status_by_partition(key, lost, by_day)
+        for day, status in (statuses or {}).items():
+            if status and status.value == "MATERIALIZED":
+                wrong[date.fromisoformat(day)] |= {asset, FILES} if asset == BARS else {asset}
+    for run in spans_of(wrong):
+        for span in windows_over(days_in(*run), DAYS_IN_A_RUN):
+            assets = {dg.AssetKey(asset) for day in days_in(*span) for asset in wrong[day]}
+            tags = range_tags(*span) | {OFFLINE: "true"}
+            yield dg.RunRequest(tags=tags, job_name=load_market.name, asset_selection=list(assets))
+
+
+def _emptied_shares(
+    storage: Storage, instance: dg.DagsterInstance, after_load: int
+) -> Iterator[dg.RunRequest]:
+    """The same for a share whose every bar was withdrawn."""
+    with storage.database.read() as connection:
+        taken = [load for load in ledger.withdrawals(connection) if load.id > after_load]
+    names = {name for load in taken if _is_of_shares(load) for name in _names(storage, load)}
+    directory, key = storage.directory(names), dg.AssetKey("instrument_bars")
+    for name in sorted(names.intersection(instance.get_dynamic_partitions(INSTRUMENTS))):
+        if not ((found := directory.get(name)) and found.traded):
+            job, tags = populate_daily_bars.name, {"dagster/partition": name}
+            yield dg.RunRequest(tags=tags, job_name=job, asset_selection=[key])
 
 
 def _drop_other_names(

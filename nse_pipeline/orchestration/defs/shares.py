@@ -8,7 +8,7 @@ from datetime import date
 import dagster as dg
 import pyarrow as pa
 
-from nse_pipeline.domain.days import describe_span
+from nse_pipeline.domain.days import Span, describe_span
 from nse_pipeline.domain.findings import Finding
 from nse_pipeline.domain.identity import Directory, Instrument
 from nse_pipeline.domain.records import Load
@@ -79,10 +79,15 @@ def events(
         for key in keys[symbol]:
             event = dg.AssetMaterialization if load else dg.AssetObservation
             yield event("instrument_bars", metadata=shown, partition=key)
-            if traded or findings[symbol]:
-                faults = checks.by_check(CHECKS, findings[symbol])
-                reviews[key] = checks.Review(faults, stored, page)
+            reviews[key] = checks.Review(_faults(findings[symbol], traded), stored, page)
     yield from checks.evaluations(instance, "instrument_bars", reviews)
+
+
+def _faults(findings: list[Finding], traded: Span | None) -> dict[str, list[Finding]]:
+    """By check, without those that had nothing to examine."""
+    unexamined = CHECKS if not traded else ["instrument_gap"] * (traded[0] == traded[1])
+    faults = checks.by_check(CHECKS, findings)
+    return {name: rows for name, rows in faults.items() if rows or name not in unexamined}
 
 
 def _bars(instrument: Instrument | None, load: Load, settings: Settings) -> metadata.Metadata:

@@ -1,0 +1,66 @@
+"""Whether NSE answers, as an asset: its check shows a pause, and a click can end it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from nse_pipeline.errors import NsePipelineError
+from nse_pipeline.ingest.doctor import doctor
+from nse_pipeline.loading.storage import Storage
+from nse_pipeline.orchestration.defs import metadata
+from nse_pipeline.orchestration.defs.resources import PipelineSettings
+from nse_pipeline.orchestration.private import check_target
+from nse_pipeline.pages.links import Links
+from nse_pipeline.store import reminders
+
+_NOT_PAUSED = dg.AssetCheckSpec(
+    "not_paused",
+    asset="nse_access",
+    description="The sensors and the schedule may ask NSE. Materialize nse_access to end a pause.",
+)
+_READABLE = dg.AssetCheckSpec(
+    "datasets_work",
+    asset="nse_access",
+    description="Each dataset is where it should be, and reads.",
+)
+
+
+@dg.asset(group_name="upkeep", check_specs=[_NOT_PAUSED, _READABLE])
+def nse_access(settings: PipelineSettings) -> Iterator[Any]:
+    """Paused? Materialize this: it tries NSE once, as `doctor` does. A good reply ends a pause."""
+    with settings.storage() as storage:
+        found = doctor(settings=storage.settings)
+        advice, shown = " ".join(found.advice), _shown(storage)
+        if all(trial.verdict != "works" for trial in found.trials):
+            raise NsePipelineError("NSE_FAILED", advice)
+        trials = ((trial.name, trial.verdict, trial.detail) for trial in found.trials)
+        tried = {
+            "advice": advice,
+            "trials": metadata.table(("dataset", "verdict", "detail"), trials),
+        }
+        yield dg.MaterializeResult(metadata=shown | tried)
+        for spec, passed in ((_NOT_PAUSED, not pause_notice(storage)), (_READABLE, found.ok)):
+            yield dg.AssetCheckResult(passed=passed, check_name=spec.name, metadata=shown | tried)
+
+
+def pause_notice(storage: Storage) -> str:
+    """What is paused, why, and how to end it. Empty if nothing is."""
+    return " ".join(pause.message for pause in reminders.pauses(storage.database))
+
+
+def pause_check(storage: Storage, instance: dg.DagsterInstance) -> dg.AssetCheckEvaluation:
+    """The check's present result, for a sensor to report."""
+    latest = instance.fetch_materializations(nse_access.key, limit=1).records
+    return dg.AssetCheckEvaluation(
+        nse_access.key,
+        _NOT_PAUSED.name,
+        passed=not pause_notice(storage),
+        metadata=_shown(storage),
+        target_materialization_data=check_target(latest[0]) if latest else None,
+    )
+
+
+def _shown(storage: Storage) -> metadata.Metadata:
+    pause = {"pause": pause_notice(storage) or "Nothing is paused."}
+    return pause | metadata.page(Links.of(storage.settings).market())
