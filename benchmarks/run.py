@@ -15,6 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from drawing import seconds_to_draw
+
 import nse_pipeline as nse
 from nse_pipeline.standin import invent_market
 from nse_pipeline.standin.writers import write_days
@@ -143,6 +145,7 @@ def whole_history(source: Path) -> None:
     report("One day from daily_bars, against read_bars (s)", *costs, 1)
     if (cost := once("call", home, "read_bars", {})).peak:
         report("read_bars of all: peak memory, against the frame (MB)", cost.peak, cost.frame, 1.5)
+    report("The longest history's page, against a year's (s)", *seconds_to_draw(home), 2)
 
 
 def main() -> None:

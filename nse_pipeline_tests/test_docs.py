@@ -2,11 +2,13 @@
 
 import re
 import shlex
+import tomllib
 from datetime import date
 from pathlib import Path
 
 import pytest
 
+import nse_pipeline as nse
 from nse_pipeline import Settings
 from nse_pipeline.cli.main import cli, run
 from nse_pipeline.domain.days import days_in, is_weekday, today
@@ -23,6 +25,7 @@ def block(language):
     return re.search(rf"```{language}\n(.*?)```", README, re.DOTALL)[1]
 
 
+@pytest.mark.slow
 def test_the_readme_commands_and_code_run(standin, capsys):
     weekdays = filter(is_weekday, days_in(date(2024, 1, 1), today()))
     closes = {day: 1000 + number for number, day in enumerate(weekdays)}
@@ -47,7 +50,20 @@ def test_the_readme_commands_and_code_run(standin, capsys):
 def test_each_command_and_option_is_in_the_reference(name):
     [row] = re.findall(rf"^\| `nse-pipeline {name}\b.*", REFERENCE, re.MULTILINE)
     options = {word for param in cli.commands[name].params for word in param.opts if "--" in word}
+    if "READ OPTIONS" in row:
+        row += "".join(re.findall(r"^\| `--.*", REFERENCE, re.MULTILINE))
     assert set(re.findall(r"--[a-z-]+", row)) == options - {"--json"}
+
+
+def test_each_public_name_is_in_the_reference():
+    assert all(getattr(nse, name) for name in nse.__all__)
+    assert [name for name in nse.__all__ if not re.search(rf"[`.]{name}\b", REFERENCE)] == []
+
+
+def test_the_readme_names_the_pythons_that_the_package_accepts():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    oldest, newest = re.search(r"Python 3\.(\d+) to 3\.(\d+)", README).groups()
+    assert project["requires-python"] == f">=3.{oldest},<3.{int(newest) + 1}"
 
 
 def test_each_setting_is_in_the_reference():
@@ -56,5 +72,12 @@ def test_each_setting_is_in_the_reference():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    def leads_somewhere(file, anchor):
+        target = page.parent / file if file else page
+        if not (anchor and target.exists()):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not leads_somewhere(*link)] == []

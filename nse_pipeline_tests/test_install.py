@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +43,9 @@ def program(request, tmp_path, monkeypatch):
     return tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin") / "nse-pipeline"
 
 
-def test_an_install_runs_the_demo_a_fetch_the_report_and_the_ui(program, standin, monkeypatch):
+def test_an_install_runs_the_demo_a_fetch_the_report_the_ui_and_the_pages(
+    program, standin, monkeypatch
+):
     standin.market = demo_market(today())
 
     assert "version" in call(program, "--version")
@@ -59,6 +62,10 @@ def test_an_install_runs_the_demo_a_fetch_the_report_and_the_ui(program, standin
             query = {"query": "{ assetNodes { assetKey { path } } }"}
             reply = httpx.post(f"http://127.0.0.1:{port}/graphql", json=query, timeout=60)
             assert "instrument_bars" in reply.text
+            page = httpx.get(f"http://127.0.0.1:{port + 1}/share/{SPLIT}", timeout=60)
+            files = re.findall(r'(?:src|href)="([^"]+\.(?:js|css)[^"]*)"', page.text)
+            assert SPLIT in page.text and len(files) >= 3
+            assert all(httpx.get(page.url.join(file)).status_code == 200 for file in files)
         finally:
             ui.terminate()
 
