@@ -4,11 +4,11 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
+from nse_pipeline.adjusting.refresh import refresh
 from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.errors import StorageError
 from nse_pipeline.loading import review
 from nse_pipeline.loading.commit import write_batch
-from nse_pipeline.loading.derived import refresh
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.upsert import committing, pending, upsert

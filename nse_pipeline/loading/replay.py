@@ -6,11 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nse_pipeline.adjusting import factors
+from nse_pipeline.adjusting.refresh import refresh
 from nse_pipeline.archive.archive import Archive, outcome_name, stamp
 from nse_pipeline.domain.days import now
 from nse_pipeline.domain.records import WITHDRAWN, Load
 from nse_pipeline.errors import StorageError
-from nse_pipeline.loading.derived import refresh
 from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.playback import replay
 from nse_pipeline.loading.scratch import scratch_folder
@@ -20,6 +21,7 @@ from nse_pipeline.loading.upsert import pending, record_last_outcome
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, compare, ledger
 from nse_pipeline.store.database import Connection, Database, damaged, sqlite_database
+from nse_pipeline.store.tables.factors import TABLES as FACTOR_TABLES
 
 
 @dataclass
@@ -206,7 +208,10 @@ def _differences(
 ) -> list[str]:
     with _scratch(storage.settings.home) as scratch, scratch.write() as expected:
         replay(storage.archive, expected, history, progress)
-        found = compare.differences(stored, expected)
+        # Between a commit and the end of its job the factors are behind, and no read uses them.
+        if current := factors.is_current(stored):
+            refresh(expected)
+        found = compare.differences(stored, expected, () if current else FACTOR_TABLES)
     return [f"{fault} Run `nse-pipeline rebuild`." for fault in found]
 
 

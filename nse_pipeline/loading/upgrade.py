@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
+from nse_pipeline.adjusting.refresh import refresh
 from nse_pipeline.domain import rereads
 from nse_pipeline.domain.bars import OBSERVATION
 from nse_pipeline.domain.days import EARLIEST, LATEST
@@ -16,7 +17,6 @@ from nse_pipeline.domain.records import UPGRADE, WITHDRAWN, Load, Parsed
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.loading import review
 from nse_pipeline.loading.commit import write_batch
-from nse_pipeline.loading.derived import refresh
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.scratch import scratch_folder
 from nse_pipeline.loading.storage import Storage

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
-from typing import Any
 
 from nse_pipeline.archive.archive import outcome_name
 from nse_pipeline.domain.records import Capture, Load, Parsed
@@ -65,9 +63,3 @@ def pending(storage: Storage) -> list[str]:
         if name not in here:
             waiting -= {load.capture.id for load in storage.archive.outcome(name)}
     return sorted(waiting)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Loader":
-        raise AttributeError(name)
-    return import_module("nse_pipeline.loading.loader").Loader

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
+from nse_pipeline.adjusting.refresh import refresh
 from nse_pipeline.datasets.contents import files_in, new_load
 from nse_pipeline.domain.days import LATEST
 from nse_pipeline.domain.records import UPGRADE, WITHDRAWN, CaptureRow, Load
@@ -17,7 +18,6 @@ from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.loading import review
 from nse_pipeline.loading.commit import write_batch
-from nse_pipeline.loading.derived import refresh
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, note_of_review, quiet
 from nse_pipeline.loading.upsert import committing

@@ -14,7 +14,7 @@ from nse_pipeline.domain.bars import BAR, OBSERVATION, VALUES, ints
 from nse_pipeline.domain.days import EARLIEST, Span, day_number, spans_of
 from nse_pipeline.domain.records import Load
 from nse_pipeline.domain.rereads import flagged, undo
-from nse_pipeline.store import bulk, ledger, rereads
+from nse_pipeline.store import bar_days, bulk, ledger, rereads
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables import bars as tables
 from nse_pipeline.store.tables import identity as identity_tables
@@ -36,6 +36,7 @@ def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) ->
     bulk.store(connection, tables.bars, changes.inserted)
     bulk.store(connection, tables.bars, changes.replaced, replace=True)
     bulk.store(connection, tables.observations, changes.observations)
+    bar_days.add(connection, pc.unique(changes.inserted["date"]).to_pylist())
     rereads.flag_corrected(connection, *pc.min_max(incoming["date"]).as_py().values())
 
     position = np.searchsorted([load.id for load in loads], ints(incoming["load_id"]))

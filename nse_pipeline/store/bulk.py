@@ -111,7 +111,8 @@ def _copy(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None:
         for name in rows.column_names
     }
     text = BytesIO()
-    csv.write_csv(pa.table(exact), text, csv.WriteOptions(include_header=False))
+    # Arrow writes stray bytes for an empty chunk, so the chunks are joined.
+    csv.write_csv(pa.table(exact).combine_chunks(), text, csv.WriteOptions(include_header=False))
     if replace:
         keys = [rows["symbol"].to_pylist(), ints(rows["date"]).tolist()]
         driver.execute(

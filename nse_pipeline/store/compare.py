@@ -12,6 +12,7 @@ from nse_pipeline.domain.rereads import STORED_REREAD
 from nse_pipeline.store import bulk, schema
 from nse_pipeline.store.bars import in_groups
 from nse_pipeline.store.database import Connection, typed_rows
+from nse_pipeline.store.tables.bar_days import bar_days
 from nse_pipeline.store.tables.bars import bars, observations, rereads
 from nse_pipeline.store.tables.ledger import captures, loads
 
@@ -30,7 +31,7 @@ def clear_loads(connection: Connection, ids: Collection[int]) -> None:
     """Removes some loads that hold no bars, and all that was derived from any load."""
     wanted = sa.bindparam("ids", sorted(ids), sa.Integer, expanding=True, literal_execute=True)
     connection.execute(loads.delete().where(loads.c.id.in_(wanted)))
-    for table in set(schema.REBUILT) - {*_OF_BARS, captures, loads}:
+    for table in set(schema.REBUILT) - {*_OF_BARS, bar_days, captures, loads}:
         own = [table.c.load_id.in_(wanted)] if "load_id" in table.c else []
         connection.execute(table.delete().where(*own))
 

@@ -88,26 +88,6 @@ def daily_loads(
     return _loads(connection, *stored, loads.c.first_date <= end, loads.c.last_date >= start)
 
 
-def market_loads(connection: Connection, start: date, end: date) -> list[Load]:
-    """The market files that were asked for, or held, any of these days."""
-    first = sa.func.coalesce(captures.c.start, loads.c.first_date, start)
-    last = sa.func.coalesce(captures.c.end, loads.c.last_date, end)
-    return _loads(connection, STANDING, loads.c.bars_of == "market", first <= end, last >= start)
-
-
-def market_requests(
-    connection: Connection, refused: bool = False
-) -> list[tuple[str, date, datetime, str | None]]:
-    """Each market file asked for: its kind, its day, when, and why it was refused if it was."""
-    query = sa.select(
-        captures.c.kind, captures.c.start, captures.c.retrieved_at, loads.c.failure_reason
-    ).join_from(loads, captures, loads.c.capture_id == captures.c.id)
-    if refused:
-        query = query.where(loads.c.failure_reason.is_not(None))
-    asked = connection.execute(query.where(STANDING, captures.c.kind.in_(["prices", "delivery"])))
-    return [(kind, day, moment, reason) for kind, day, moment, reason in asked]
-
-
 def latest_load(connection: Connection, layout: str, subject: str | None = None) -> Load | None:
     """The newest capture in this layout that was stored, for a symbol, board or index."""
     about = [captures.c.subject == subject] if subject else []
