@@ -138,6 +138,7 @@ def test_verify_names_each_edited_row_and_a_rebuild_undoes_it(database, filled, 
     filled()
     before, archive = contents(), archived(home)
     names = ["observations", *(name for name, rows in before[0].items() if rows)]
+    names.remove("factors_cover")  # without which no read uses the factors
     edits = {name: f"DELETE FROM {name}" for name in names} | {
         "bars": "UPDATE bars SET close = close + 1 WHERE symbol = 'SOLO'",
         "actions": "UPDATE actions SET text = 'Bonus 2:1'",

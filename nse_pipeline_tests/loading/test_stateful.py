@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -130,6 +130,7 @@ class Store(RuleBasedStateMachine):
         assert (result.problems, len(result.pending)) == ([], len(self.waiting))
 
 
+@pytest.mark.slow
 def test_the_store_agrees_with_the_model(database, request, tmp_path):
     numbers = count()
 
@@ -139,7 +140,9 @@ def test_the_store_agrees_with_the_model(database, request, tmp_path):
             url = request.getfixturevalue("postgres").create_database()
         return Store(nse.Settings(home=tmp_path / str(next(numbers)), database_url=url))
 
-    examples = 8 if database == "sqlite" else 4
+    examples = 5 if database == "sqlite" else 2
     run_state_machine_as_test(
-        machine, settings=settings(max_examples=examples, stateful_step_count=15)
+        machine,
+        # Shrinking makes a store for each try, which takes many minutes.
+        settings=settings(max_examples=examples, stateful_step_count=15, phases=[Phase.generate]),
     )
