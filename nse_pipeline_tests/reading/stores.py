@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
+import pandas as pd
+
 import nse_pipeline as nse
 from nse_pipeline.domain.days import days_in, is_weekday
+from nse_pipeline.loading.storage import Storage
 from nse_pipeline.standin import run
 from nse_pipeline.standin.writers import write_days
 
@@ -91,3 +94,33 @@ def returns(symbol="AAA", **options):
     with told():
         values = nse.read_returns(symbol, **options).iloc[:, 0].round(10)
     return values.astype(object).where(values.notna(), None).tolist()
+
+
+def query(sql, settings=None):
+    with Storage(settings).database.read() as connection:
+        found = connection.exec_driver_sql(sql)
+        return pd.DataFrame(found.all(), columns=list(found.keys()))
+
+
+def assert_views_equal_reads(settings=None):
+    def same(view, read, day="date"):
+        view[day] = pd.to_datetime(view[day]).astype(read[day].dtype)
+        order = ["symbol", day, *(["kind", "text"] if "text" in read else [])]
+        view, read = (frame.sort_values(order, ignore_index=True) for frame in (view, read))
+        pd.testing.assert_frame_equal(view.astype(read.dtypes), read, rtol=1e-12, atol=0)
+
+    with told():
+        splits, total = (nse.read_bars(adjust=a, settings=settings) for a in ("splits", "total"))
+        traded = nse.read_bars(settings=settings)
+    same(query("SELECT * FROM daily_bars", settings), traded)
+    factors = {
+        "splits_factor": splits.close / traded.close,
+        "total_factor": total.close / traded.close,
+    }
+    expected = splits.assign(**factors, total_close=total.close, total_flags=total["flags"])
+    same(query("SELECT * FROM adjusted_bars", settings), expected)
+    same(
+        query("SELECT * FROM corporate_actions", settings),
+        nse.read_actions(settings=settings),
+        "ex_date",
+    )
