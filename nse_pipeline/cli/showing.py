@@ -70,5 +70,4 @@ def factor_text(factor: Fraction | None) -> str:
     return str(factor) if factor.denominator <= 100 else f"{float(factor):.6f}"
 
 
-_factor, _print_actions = factor_text, print_actions
 COMMANDS = (show, actions)

@@ -167,6 +167,7 @@ def value_overnight(
     effects = [(action, effect) for action in due for effect in action.effects]
     own = {action.ex_date for action in due if action.factor}
     # Cash first: a dividend or a rights price is quoted for the shares held before a split.
+    effects.sort(key=lambda pair: pair[0].source == "bundle")
     effects.sort(key=lambda pair: (pair[0].ex_date, _ORDER.get(pair[1].kind, len(_ORDER))))
     counted: set[tuple[date, Effect]] = set()
     for action, effect in effects:

@@ -106,6 +106,8 @@ def restatement(gap: Gap) -> Verdict | None:
         return None
     if max(gap.before, gap.stated) < _CHEAP or not is_gap(gap.stated, gap.before):
         return None  # such ratios come by chance
+    if gap.open == gap.before or not _lasts(gap):
+        return None
     for ratio in _SPLITS | _BONUSES | _CONSOLIDATIONS:
         exact = abs(gap.before * float(ratio) - gap.stated) <= TWO_TICKS // 2
         if exact and _fits(gap, ratio) and not _usual_jump(gap):
@@ -127,7 +129,7 @@ def estimate(before: int | Fraction, opened: int, closed: int) -> Fraction:
 def _lasts(gap: Gap) -> bool:
     """Whether that day and the next few keep a third of the gap, from the level before it."""
     size = log(gap.open / gap.before)
-    level = median([gap.before, *gap.earlier[-3:]]) if gap.days <= _NO_PAUSE else gap.before
+    level = median(gap.earlier[-3:] or [gap.before]) if gap.days <= _NO_PAUSE else gap.before
     kept = log(gap.close / gap.before), log(median(gap.later or [gap.close]) / level)
     return min(move / size for move in kept) > 1 / 3
 

@@ -108,9 +108,5 @@ def factors_after(
     return rows, Fraction(prod(s.splits for s in steps)), Fraction(prod(s.total for s in steps))
 
 
-def rows_of(snapshot: Snapshot) -> list[ActionRow]:
-    return Factors(snapshot).rows(_shares(snapshot))
-
-
 def _shares(snapshot: Snapshot) -> list[Instrument]:
     return [instrument for instrument in snapshot.instruments if not isinstance(instrument, Index)]

@@ -113,6 +113,11 @@ def test_a_restated_close_needs_no_missing_session_a_short_pause_a_ratio_and_the
     assert found.factor == factor
 
 
+def test_one_bar_in_the_wrong_unit_is_not_two_restatements():
+    assert verdict(138, 1380, stated=1380, later=[138] * 5) == ("jump", None)
+    assert verdict(1380, 138, stated=138, earlier=[138] * 19 + [1380]) == ("jump", None)
+
+
 @given(st.integers(1, 10**10), st.lists(st.integers(1, 10**10), min_size=5, max_size=12), st.data())
 def test_any_prices_get_a_verdict_whose_factor_narrows_the_gap(before, prices, data):
     context = st.fixed_dictionaries(

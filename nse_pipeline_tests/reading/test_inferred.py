@@ -224,7 +224,7 @@ class TestAdjustTo:
 def test_an_adjusted_read_works_with_the_clock_behind(clock):
     load_bars(share("AAA", 100, 50))
     load_actions(("AAA", DAYS[1], "Bonus 1:1"))
-    clock.set("2024-06-01 12:00")
+    clock("2024-06-01")
     assert column("close") == column("close", interval="week") * 2 == [50, 50]
 
 
