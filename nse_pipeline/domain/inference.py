@@ -181,7 +181,8 @@ def _fits(gap: Gap, ratio: Fraction) -> bool:
     base = gap.before * float(ratio)
     inside = (1 - BAND) * base - TWO_TICKS <= gap.low and gap.high <= (1 + BAND) * base + TWO_TICKS
     # An open well below it and a close well above show a market in search of a new price.
-    return inside and not (gap.open < 0.95 * base and gap.close > 1.1 * base)
+    searching = gap.open < 0.95 * base and gap.close > 1.1 * base
+    return inside and not searching and max(gap.open, gap.close) > 0.9 * base - TWO_TICKS
 
 
 def _likeliest_ratio(gap: Gap) -> Fraction | None:

@@ -76,7 +76,9 @@ def test_nothing_is_stale_while_the_factors_are_behind(database, monkeypatch):
 
 
 @pytest.mark.parametrize("view", ["daily_bars", "adjusted_bars"])
-@pytest.mark.parametrize("where", [f"date = '{DAYS[0]}'", f"date >= '{DAYS[0]}' AND date < '2026'"])
+@pytest.mark.parametrize(
+    "where", [f"date = '{DAYS[0]}'", "date IN (SELECT date FROM trading_days WHERE date > '2025')"]
+)
 def test_sqlite_finds_a_days_bars_by_their_key(view, where, home):
     load_bars(share("AAA", 100))
     with closing(sqlite3.connect(Storage().database.file)) as sql:
