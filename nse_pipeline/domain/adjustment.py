@@ -10,7 +10,7 @@ from nse_pipeline.domain.action_text import Effect
 from nse_pipeline.domain.actions import FURTHEST_MOVE, Action
 from nse_pipeline.domain.bars import UNITS_PER_RUPEE, Flag
 from nse_pipeline.domain.days import india_day
-from nse_pipeline.domain.inference import BAND, JUMP, TWO_TICKS, Verdict, estimate
+from nse_pipeline.domain.inference import BAND, JUMP, TWO_TICKS, Verdict
 
 Adjust = Literal["splits", "total"]
 ONE = Fraction(1)
@@ -187,7 +187,7 @@ def value_overnight(
             factor = 1 - amount / cum if 0 < amount < cum else None
             kind = kind if factor else "unread_dividend"
         elif before and (kind == "demerger" or (kind == "scheme" and _fell(cum, opened, closed))):
-            kind, factor = "demerger", estimate(cum, opened, closed)
+            kind, factor = "demerger", _spun_off(cum, opened, closed)
         counted.add((action.ex_date, effect))
         found.add(action, kind, factor)
     if before:
@@ -247,6 +247,12 @@ def _ex_rights(effect: Effect, face_value: Fraction | None, cum: Fraction) -> Fr
     # Nobody takes up rights priced above the market, so they dilute nothing.
     issue = min(face_value + effect.amount, cum)
     return (cum + effect.ratio * issue) / (1 + effect.ratio) / cum
+
+
+def _spun_off(before: Fraction, opened: int, closed: int) -> Fraction:
+    """The fall to the open, or to the close if the day's trading showed the open to be far off."""
+    settled = opened if abs(closed / opened - 1) <= NOISE else closed
+    return min(settled / before, ONE)
 
 
 def _fell(before: Fraction, opened: int, closed: int) -> bool:

@@ -25,7 +25,7 @@ TWO_TICKS = UNITS_PER_RUPEE // 10  # a share at 10 paise moves by half with one 
 BARS_BEFORE, DAYS_BEFORE = 20, 180
 BARS_AFTER, DAYS_AFTER = 5, 21
 
-_WEEK, _NO_PAUSE, _SHORT_PAUSE = 6, 10, 45  # days; after a longer one a share resumes with no band
+_WEEK, _NO_PAUSE, _SHORT_PAUSE = 7, 10, 45  # days; after a longer one a share resumes with no band
 _CHEAP = 20 * UNITS_PER_RUPEE
 _UNUSUAL = 2.5  # times the share's own largest recent move
 
@@ -94,9 +94,10 @@ def judge(gap: Gap) -> Verdict | None:
         seen += " Its ISIN changed, as in a split."
     if ratio := _likeliest_ratio(gap):
         return Verdict("inferred", ratio, f"{seen} The day's prices fit a factor of {ratio}.")
-    if gap.open > gap.before or gap.days > _NO_PAUSE or gap.fund:
+    if gap.open > gap.before or gap.days > _NO_PAUSE or (gap.fund and gap.close > gap.before / 3):
         return Verdict("jump", None, f"{seen} No action says why, and no exact ratio fits.")
-    factor = estimate(gap.before, gap.open, gap.close)
+    # Going by the close, it claims neither a gain nor a loss for a day that nothing explains.
+    factor = Fraction(gap.close, gap.before)
     return Verdict("estimate", factor, f"{seen} No exact ratio fits, so this is an estimate.")
 
 
@@ -118,12 +119,6 @@ def restatement(gap: Gap) -> Verdict | None:
                 f"of {ratio}, and it opened at {rupees(gap.open)}.",
             )
     return None
-
-
-def estimate(before: int | Fraction, opened: int, closed: int) -> Fraction:
-    """The fall to the open, or to the close if the day's trading showed the open to be far off."""
-    settled = opened if abs(closed / opened - 1) <= 0.1 else closed
-    return min(Fraction(settled) / before, Fraction(1))
 
 
 def _lasts(gap: Gap) -> bool:
@@ -161,9 +156,8 @@ def _doubt(gap: Gap, lasts: bool) -> str | None:
         return None
     if left > 1:
         return "only a new ISIN would show a consolidation"
-    # An action on a session that is not stored shows in the previous close, and is still one.
-    unseen_action = not gap.linked and gap.days <= _WEEK and left < 0.6
-    if abs(gap.stated / gap.before - 1) > 0.1 and not unseen_action:
+    # It may have fallen on sessions that are not stored, but in a week hardly this far.
+    if abs(gap.stated / gap.before - 1) > 0.1 and (gap.days > _WEEK or left > 0.65):
         return f"NSE's previous close is {rupees(gap.stated)}"
     if gap.days > _WEEK and left > (0.6 if gap.days > _NO_PAUSE else 0.7):
         return idle
@@ -179,6 +173,8 @@ def _doubt(gap: Gap, lasts: bool) -> str | None:
 def _fits(gap: Gap, ratio: Fraction) -> bool:
     """After an action, the day's band lies around the adjusted close."""
     base = gap.before * float(ratio)
+    if gap.fund:  # its band lies around its assets' value, and its first trades often stray
+        return abs(gap.close / base - 1) <= BAND
     inside = (1 - BAND) * base - TWO_TICKS <= gap.low and gap.high <= (1 + BAND) * base + TWO_TICKS
     # An open well below it and a close well above show a market in search of a new price.
     searching = gap.open < 0.95 * base and gap.close > 1.1 * base
@@ -214,7 +210,8 @@ def _band_odds(gap: Gap, base: float) -> float:
         or -tick <= gap.low - base * (1 - band) <= 1.5 * tick
         for band in (0.05, 0.1, 0.2)
     )
-    return 1 + stopped * min(0.02 * base / tick, 30)
+    locked = gap.high == gap.low  # which seldom happens anywhere but on a limit
+    return 1 + stopped * min((0.1 if locked else 0.02) * base / tick, 30)
 
 
 @cache

@@ -41,6 +41,7 @@ def verdict(*prices, **context):
         ((1930, 140, 141.85, 129.5, 140.3), {}, "1/15"),  # a split with a bonus
         ((4724.3, 826.75), {"new_isin": False}, "1/6"),  # it stopped on the band of 5%
         ((1292.54, 129.2, 130.5, 129, 130.2), {"fund": True}, "1/10"),
+        ((267.09, 32, 32.4, 26.8, 27.09), {"fund": True}, "1/10"),  # after a stray open
         ((144, 48, 50, 46, 50), {"days": 12, "new_isin": False}, "1/3"),  # a thin SME share
         ((8.82, 86.45), {"days": 14, "new_isin": True, "stated": 2.1}, "10"),
         ((590, 311.5, 311.5, 296, 299), {"stated": 309.2, "linked": False, "days": 3}, "1/2"),
@@ -62,7 +63,7 @@ def test_a_demerger_that_opens_on_a_round_ratio_gives_no_false_gain():
 
 
 def test_a_band_around_the_open_shows_that_no_ratio_set_the_price():
-    assert verdict(605, 283.75, 297.9, 272, 297.9) == ("estimate", F("283.75") / 605)
+    assert verdict(605, 283.75, 297.9, 272, 297.9) == ("estimate", F("297.9") / 605)
 
 
 @pytest.mark.parametrize(
