@@ -177,7 +177,7 @@ def _week52(file: str) -> bool:
             (rows.symbol == row.symbol) & (rows.ex_date > row.date) & (rows.kind != "dividend")
         ]
         print(
-            f"  {row.symbol} {row.side} of {row.date.date()}: NSE's factor {row.nse / row.raw:.4f}, "
+            f"  {row.symbol} {row.side} {row.date.date()}: NSE's factor {row.nse / row.raw:.4f}, "
             f"ours {row.ours / row.raw:.4f};",
             "; ".join(f"{a.ex_date.date()} {a.kind} {a.text[:60]}" for a in later.itertuples()),
         )

@@ -232,7 +232,7 @@ def test_read_actions_gives_factors_and_breaks_in_a_range(database):
     load_bars(share("AAA", 100, 50, 90), share("BBB", 100, 99))
     load_actions(("AAA", DAYS[1], "Bonus 1:1"), ("BBB", DAYS[9], "Dividend Rs 1"))
     found = nse.read_actions()
-    assert list(found) == "symbol ex_date kind factor status origin flags text".split()
+    assert " ".join(found) == "symbol ex_date kind factor status origin flags text"
     assert found[["symbol", "kind", "status"]].values.tolist() == [
         ["AAA", "bonus", "applied"],
         ["AAA", "jump", "not_applied"],
