@@ -10,7 +10,6 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Literal
 
-from nse_pipeline.domain.action_words import normalise as normalise
 from nse_pipeline.domain.action_words import shape_of, terms_of, without_cut_word
 
 
