@@ -24,6 +24,7 @@ SHORT_PAUSE_DAYS = 90
 LONGEST_SUGGESTED_DAYS = 366
 # A new listing's first previous close is often its face value, which links it to nothing.
 FACE_VALUES = frozenset(value * UNITS_PER_RUPEE for value in (1, 2, 5, 10))
+_ROUND_RATIOS = {1, 2, 3, 4, 5, 10, 20, 25, 50, 100}  # any price is some multiple of 5 paise
 _RELATED_LETTERS = 3
 _RARELY_SHARED = 20 * UNITS_PER_RUPEE  # above this, few shares stop at the same odd paise
 
@@ -59,7 +60,7 @@ class _Pair(NamedTuple):
     def link(self) -> str | None:
         """How the previous close follows from the last close, if it does."""
         close, stated = self.before.close, self.after.prev_close
-        if not close or not stated or (stated % close and close % stated):
+        if not (close and stated and max(close, stated) / min(close, stated) in _ROUND_RATIOS):
             return None
         how = "is" if stated == close else "is a round ratio of"
         return (

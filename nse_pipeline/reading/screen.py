@@ -1,5 +1,6 @@
 """The morning screen: each share's day, against its year and its usual trade."""
 
+from collections.abc import Iterator
 from copy import copy
 from datetime import date
 
@@ -17,7 +18,6 @@ from nse_pipeline.reading.query import Query
 from nse_pipeline.settings import Settings
 from nse_pipeline.store.snapshot import Names, Snapshot
 
-YEAR = 365 * DAY
 USUAL_BARS, FEWEST_USUAL_BARS = 20, 5
 _READ = ("symbol", "date", "high", "low", "close", "prev_close", "volume", "delivery_quantity")
 
@@ -91,7 +91,8 @@ def _screen(
         for owner in bars.owner[bars.days == day_number(day)]
     ]
     to = day if adjust else None
-    query = Query(day - YEAR + DAY, day, adjust, _READ, exact=False, adjust_to=to, infer=infer)
+    start = (day - pd.DateOffset(years=1)).date() + DAY  # NSE's 52 weeks are a calendar year
+    query = Query(start, day, adjust, _READ, exact=False, adjust_to=to, infer=infer)
     bars = as_frame(pa.concat_tables([query.schema.empty_table(), *query.tables(snapshot)]))
     bars = bars.astype(dict.fromkeys(_READ[2:], float))
     is_today = bars["date"] == pd.Timestamp(day)
@@ -113,7 +114,7 @@ def _screen(
         "kind": pd.Series({symbol: one.kind for symbol, one in described.items()}),
         "date": today["date"],
         "close": today["close"],
-        "change": change.mask(today.index.isin(_breaks(snapshot, day, adjust, infer))),
+        "change": change.mask(today.index.isin({*_breaks(snapshot, day, adjust, infer)})),
         "high_52w": today["high"].clip(lower=high).where(known),
         "low_52w": today["low"].clip(upper=low).where(known),
         "new_high": (today["high"] > high) & known,
@@ -125,18 +126,16 @@ def _screen(
     return pd.DataFrame(columns, today.index).reset_index(), query.notices
 
 
-def _breaks(snapshot: Snapshot, day: date, adjust: Adjust | None, infer: bool) -> list[str]:
+def _breaks(snapshot: Snapshot, day: date, adjust: Adjust | None, infer: bool) -> Iterator[str]:
     """Those whose previous close is no base for a change: a new listing's can be any price."""
-    sessions = snapshot.coverage.calendar.sessions
-    follows_one = day in sessions and sessions[day].follows
-    found = [
-        i.symbol for i in snapshot.instruments if follows_one and i.traded and i.traded[0] == day
-    ]
+    session = snapshot.coverage.calendar.sessions.get(day)
+    for instrument in snapshot.instruments:
+        is_new = session and session.follows and instrument.traded and instrument.traded[0] == day
+        if is_new or (not adjust and any(join.date == day for join in instrument.joins)):
+            yield instrument.symbol
     if adjust:
-        for instrument, steps in Factors(snapshot).steps(snapshot.instruments, day).items():
-            own = (step if infer else step.without_inference() for step in steps)
-            if any(step.day == day and step.unresolved(adjust) for step in own):
-                found.append(instrument.symbol)
-    else:
-        found += [i.symbol for i in snapshot.instruments if day in (j.date for j in i.joins)]
-    return found
+        shares = [instrument for instrument in snapshot.instruments if instrument.kind != "index"]
+        for found in Factors(snapshot).found(shares, day, day, adjust):
+            steps = (step if infer else step.without_inference() for step in found.steps)
+            if any(step.unresolved(adjust) for step in steps):
+                yield found.instrument.symbol

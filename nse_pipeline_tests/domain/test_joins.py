@@ -50,8 +50,9 @@ def test_one_issuer_and_a_linked_price_join_after_any_pause(stated):
     assert not directory.doubts
 
 
-def test_one_issuer_alone_names_a_successor():
-    facts = life("OLD", 0, 9, ONE, close=16.7), life("NEW", 900, 909, ONE_LATER, 1124.2)
+@pytest.mark.parametrize("close", [16.7, 0.05])
+def test_one_issuer_alone_names_a_successor(close):
+    facts = life("OLD", 0, 9, ONE, close=close), life("NEW", 900, 909, ONE_LATER, 1124.2)
     assert outcome(*facts) == ([], [("successor", "OLD", "NEW")])
     assert build(*facts).get("OLD").successor == "NEW"
 
