@@ -82,12 +82,6 @@ class Naming(NamedTuple):
     date: date
 
 
-class Member(NamedTuple):
-    """A share in an index."""
-
-    symbol: str
-
-
 class GlobalId(NamedTuple):
     """An id that a fetch used, tied to whoever held the symbol on that day."""
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
+from operator import itemgetter
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import sqlalchemy as sa
 
 from nse_pipeline.domain.identity import (
@@ -119,8 +118,13 @@ def last_days(connection: Connection) -> list[date]:
 
 def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     """Keeps the facts that are new. Call it once the batch's bars are written."""
-    sightings.learn(connection, batch)
-    _add_namings(connection, batch)
+    if seen := sightings.condense(batch):
+        sightings.learn(connection, seen)
+        if "name" in seen.column_names:
+            named = seen.select(["symbol", "name", "first", "load_id"]).drop_null()
+            _add_namings(connection, zip(*named.to_pydict().values(), strict=True), with_bars=True)
+    if given := [(*row, parsed.load.id) for parsed in batch for row in parsed.of(Naming)]:
+        _add_namings(connection, given, with_bars=False)
     for parsed in batch:
         load, capture = parsed.load, parsed.load.capture
         _add(connection, tables.renames, parsed.of(Rename), load.id, key=3)
@@ -161,24 +165,16 @@ def _add_list(connection: Connection, parsed: Parsed) -> None:
             rows.insert(connection, table, [whole], load_id)
 
 
-def _add_namings(connection: Connection, batch: Sequence[Parsed]) -> None:
-    """Each name once for each symbol, with the first load and day that gave it."""
-    given = [(*row, p.load.id, bool(p.load.bars_of)) for p in batch for row in p.of(Naming)]
-    if with_bars := [
-        p.sightings.append_column("load_id", [np.full(len(p.sightings), p.load.id)])
-        for p in batch
-        if p.sightings and "name" in p.sightings.column_names
-    ]:
-        groups = pa.concat_tables(with_bars).group_by(["symbol", "name"], use_threads=False)
-        firsts = groups.aggregate([("first", "first"), ("load_id", "first")])
-        given += [(*row, True) for row in zip(*firsts.to_pydict().values(), strict=True)]
-    if not given:
-        return
-    table, new = tables.namings, {}
-    known = set(map(tuple, connection.execute(sa.select(*table.primary_key))))
-    for symbol, name, day, load_id, of_bars in given:
-        key = symbol, " ".join(name.replace("\0", " ").split())[:_LONGEST_NAME], of_bars
-        if key[1].strip("-") and key not in known and key not in new:
-            new[key] = dict(zip(table.c.keys(), (*key, day, load_id), strict=True))
+def _add_namings(connection: Connection, given: Iterable[tuple[Any, ...]], with_bars: bool) -> None:
+    """Of rows of a Naming and its load, keeps the first for each symbol and name."""
+    table, new = tables.namings, []
+    query = sa.select(table.c.symbol, table.c.name).where(table.c.with_bars == with_bars)
+    known = set(map(tuple, connection.execute(query)))
+    for symbol, text, day, load_id in sorted(given, key=itemgetter(3, 2)):
+        name = " ".join(text.replace("\0", " ").split())[:_LONGEST_NAME]
+        if name.strip("-") and (symbol, name) not in known:
+            known.add((symbol, name))
+            row = symbol, name, with_bars, day, load_id
+            new.append(dict(zip(table.c.keys(), row, strict=True)))
     if new:
-        connection.execute(table.insert(), list(new.values()))
+        connection.execute(table.insert(), new)

@@ -40,21 +40,27 @@ def select(connection: Connection, *where: Any, known: int | None = None) -> lis
     return list(map(Sighting._make, zip(*columns, strict=True)))
 
 
-def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
-    """Call it once the batch's bars are written."""
-    names = [*_KEY, *_ENDS]
+def condense(batch: Sequence[Parsed]) -> pa.Table | None:
+    """The batch's row for each bar as one for each symbol, ISIN and, if its file has one, name."""
     seen = [
-        p.sightings.append_column("load_id", [np.full(len(p.sightings), p.load.id)]).select(names)
+        p.sightings.append_column("load_id", [np.full(len(p.sightings), p.load.id)])
         for p in batch
         if p.sightings
     ]
     if not seen:
-        return
-    new = _widest(pa.concat_tables(seen))
-    named = bulk.among(connection, sightings.c.symbol, new["symbol"].to_pylist())
+        return None
+    every = pa.concat_tables(seen, promote_options="default")
+    return _widest(every, [*_KEY, *{"name"} & set(every.column_names)])
+
+
+def learn(connection: Connection, condensed: pa.Table) -> None:
+    """Call it once the bars are written."""
+    names = [*_KEY, *_ENDS]
+    new = condensed.select(names)
+    named = bulk.among(connection, sightings.c.symbol, set(new["symbol"].to_pylist()))
     before = bulk.fetch(connection, sa.select(*sightings.c[tuple(names)]).where(named), _SHAPE)
     connection.execute(sightings.delete().where(named))
-    bulk.store(connection, sightings, _widest(pa.concat_tables([before, new])))
+    bulk.store(connection, sightings, _widest(pa.concat_tables([before, new]), _KEY))
 
     def of_bar(column: str, end: str) -> sa.ScalarSelect[Any]:
         its = bars.c.symbol == sightings.c.symbol, bars.c.date == sightings.c[end]
@@ -68,9 +74,9 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     connection.execute(sightings.update().where(named, ~sightings.c.assumed).values(ends))
 
 
-def _widest(seen: pa.Table) -> pa.Table:
-    merged = seen.group_by(_KEY, use_threads=False).aggregate(list(_ENDS.items()))
-    return merged.rename_columns([*_KEY, *_ENDS])
+def _widest(seen: pa.Table, key: list[str]) -> pa.Table:
+    merged = seen.group_by(key, use_threads=False).aggregate(list(_ENDS.items()))
+    return merged.rename_columns([*key, *_ENDS])
 
 
 _SYMBOL, _DAY = sa.bindparam("symbol"), sa.bindparam("day", type_=bars.c.date.type)

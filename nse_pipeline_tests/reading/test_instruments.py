@@ -240,3 +240,14 @@ def test_last_bars_answer_for_each_name_as_given_on_a_sunday(database, fates):
 def test_on_a_past_day_a_reused_symbol_means_its_holder_then():
     load_bars(share("X", 5, isin=isin_for(1)), share("X", 900, days=DAYS[9:], isin=isin_for(2)))
     assert [nse.read_last_bars("X", day).close[0] for day in (DAYS[1], DAYS[9])] == [5, 900]
+
+
+@pytest.mark.slow
+def test_on_a_real_year_the_view_is_the_frame_and_no_rename_is_refused(database, real_data):
+    lists = ("EQUITY_L", "SME_EQUITY_L", "eq_etfseclist_2026-05-17", "symbolchange")
+    files = [real_data / "reference" / f"{name}.csv" for name in (*lists, "ind_nifty500list")]
+    assert not nse.import_files([real_data / "bhav_udiff" / "year", *files]).failures
+    assert_the_view_is_the_frame()
+    found = instruments()
+    assert found.name.notna().all() and found.former_symbols.ETERNAL == "ZOMATO"
+    assert "refused" not in {kind for kind, _, _ in doubts()}
