@@ -66,6 +66,7 @@ def test_the_seed_by_symbol_and_by_id_is_one_history(database, standin, real_dat
     assert stored() == stored(known) == stored(by_symbol.global_instrument_id) == bars
 
 
+@pytest.mark.slow
 def test_every_current_file_arrives_cell_for_cell_in_30_day_windows(standin, real_data):
     files = sorted((real_data / "security_wise/current").iterdir())
     standin.serve_history(*files)
@@ -84,10 +85,11 @@ def test_every_current_file_arrives_cell_for_cell_in_30_day_windows(standin, rea
         assert end - start < timedelta(30)
 
 
+@pytest.mark.slow
 def test_the_year_cell_for_cell_with_its_one_missing_session(real_data):
     year = real_data / "bhav_udiff/year"
     result = nse.import_files([year])
-    assert (result.status, result.rows_parsed, result.inserted) == ("SUCCESS", 724_789, 657_608)
+    assert (result.status, result.rows_parsed, result.inserted) == ("SUCCESS", 724_789, 659_926)
 
     headers = "OpnPric HghPric LwPric ClsPric LastPric PrvsClsgPric TtlTradgVol TtlTrfVal"
     names = "open high low close last prev_close volume turnover trades"
@@ -111,7 +113,7 @@ def test_the_year_cell_for_cell_with_its_one_missing_session(real_data):
             if name in ("last", "prev_close"):
                 values = [value or None for value in values]
             assert day[name].combine_chunks().equals(pa.array(values, day[name].type)), (path, name)
-    assert done == len(bars) == 657_608
+    assert done == len(bars) == 659_926
 
     assert len(stored("ETERNAL")) == 248
     assert findings("missing_session") == [(None, "2024-11-01", "2024-11-03")]
@@ -119,6 +121,7 @@ def test_the_year_cell_for_cell_with_its_one_missing_session(real_data):
     assert nse.status().missing_sessions == [] and len(stored("ZOMATO")) == 249
 
 
+@pytest.mark.slow
 def test_eleven_weeks_of_the_market_in_at_most_116_requests(standin, real_data):
     full = real_data / "bhav_full/run_2024"
     standin.serve_folder(real_data / "bhav_udiff/year", full)

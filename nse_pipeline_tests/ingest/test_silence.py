@@ -168,14 +168,14 @@ def test_a_fetch_of_one_series_names_it_when_nothing_comes(standin):
     assert result.status == "NO_DATA" and "series EQ" in result.message and "ALL" in result.message
 
 
-@pytest.mark.parametrize("spelling", [str, lambda cookie: f"%{ord(cookie[0]):x}{cookie[1:]}"])
+@pytest.mark.parametrize("spelling", [str, lambda cookie: f"{cookie[:-1]}%{ord(cookie[-1]):x}"])
 def test_a_cookie_that_a_good_reply_echoes_reaches_no_file(standin, home, spelling):
     row = {"symbol": "FAKE0001", "subject": "Bonus 1:1", "exDate": "09-Sep-2026", "series": "EQ"}
     echo = spelling(standin.cookie)
     standin.script(ACTIONS, Answer(200, json.dumps([row | {"session": echo}]).encode()))
     nse.sync(None, *WEEK)
     written = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
-    assert standin.cookie[1:].encode() not in written
+    assert standin.cookie[:-1].encode() not in written
     assert [row.text for row in nse.list_actions("FAKE0001")] == ["Bonus 1:1"] * (spelling is str)
 
 
