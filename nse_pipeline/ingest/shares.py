@@ -25,14 +25,14 @@ _PROBES = 12
 class ShareFinder:
     """Names that cannot be loaded go into the failures of `remarks`, and the rest go on."""
 
-    def __init__(self, runner: Runner, start: date | None, end: date) -> None:
-        self._runner, self._start, self._end = runner, start, end
+    def __init__(
+        self, runner: Runner, start: date | None, end: date, headers: Mapping[str, str] | None
+    ) -> None:
+        self._runner, self._start, self._end, self._headers = runner, start, end, headers
         self.remarks = Summary()
 
-    def find(
-        self, names: Sequence[str], index: str | None, identity_headers: Mapping[str, str] | None
-    ) -> list[Share]:
-        resolver = Resolver(self._runner, identity_headers)
+    def find(self, names: Sequence[str], index: str | None) -> list[Share]:
+        resolver = Resolver(self._runner, self._headers)
         directory, members = resolver.directory, self._fetch_members(index) if index else []
         shares, unknown = dict[Resolved | str, Share](), []
         for name in dict.fromkeys((*names, *members)):

@@ -86,71 +86,75 @@ def sync(
     names = list(dict.fromkeys(clean_name(str(name)) for name in (() if given is None else given)))
     index = None if index is None else list_name(index)
     storage = Storage(settings)
-    ranges = chosen(storage.settings, ByRange)
+    kinds = chosen(storage.settings)
 
     # Loading goes newest first, so what is stored does not show where a run was cut short.
     # The end is in the key, or a failed month of 2010 would make a plain sync load all since.
     request = ascii([index, sorted(names), last if last < today() else None])
     reminder = f"sync {sha256(request.encode()).hexdigest()}"
-    unfinished = reminders.recall(storage.database, reminder)
-    since = first or (date.fromisoformat(unfinished) if unfinished else None)
+    kept = reminders.recall(storage.database, reminder)
+    unfinished = date.fromisoformat(kept) if kept else None
 
     with Runner(storage, unattended, store=not dry_run, progress=progress) as runner:
-        finder, shares = ShareFinder(runner, since, last), None
+        finder, shares = ShareFinder(runner, first or unfinished, last, identity_headers), None
+        remarks = finder.remarks
         if not dry_run:
             runner.loader.resume()
             runner.loader.loads.clear()  # they are another run's
         if (names or index) and not only_actions:
-            shares = (
-                finder.guess(names, index)
-                if dry_run
-                else finder.find(names, index, identity_headers)
-            )
+            shares = finder.guess(names, index) if dry_run else finder.find(names, index)
         if shares == []:
-            failures = finder.remarks.failures
-            return SyncResult("FAILED", failures=failures, requests=runner.nse.requests)
+            return SyncResult("FAILED", failures=remarks.failures, requests=runner.nse.requests)
+
         if only_actions:
-            wanted, since = Wanted(ranges, start=first, end=last, refresh=refresh), first or last
+            since, wanted = first or last, Wanted(chosen(storage.settings, ByRange))
+        elif shares:
+            since, wanted = _of_shares(storage, kinds, shares, dry_run)
         else:
-            wanted = replace(_bars(storage, shares, since, last, dry_run), refresh=refresh)
-            since = min([*wanted.days, *(share.span[0] for share in wanted.shares)], default=last)
-            wanted = replace(wanted, start=first) if first else wanted
+            since, wanted = _of_market(storage, kinds, first or unfinished, last)
+        wanted = replace(wanted, start=first or wanted.start, end=last, refresh=refresh)
         result = SyncResult(plan=_cost(runner.plan(wanted), since, last, storage.settings))
+
         if not dry_run:
-            oldest = min(str(since), unfinished or str(since))
+            oldest = min(since, unfinished or since)
             if not only_actions:
-                reminders.remember(storage.database, reminder, oldest)
+                reminders.remember(storage.database, reminder, str(oldest))
             runner.run(wanted)
-            wanted = _without_the_site(runner, wanted, finder.remarks.notes)
+            wanted = _without_the_site(runner, wanted, remarks.notes)
             result = SyncResult(**vars(review(runner, wanted)), plan=result.plan)
-            if not (only_actions or result.failures) and oldest == str(since):
+            if oldest == since and not (only_actions or result.failures):
                 reminders.remember(storage.database, reminder, None)
         if wanted.days and not first:
             result.notes += _about_earlier_sessions(runner, wanted, since)
     result.requests = runner.nse.requests
-    result.notes[:0], result.failures[:0] = finder.remarks.notes, finder.remarks.failures
+    result.notes[:0], result.failures[:0] = remarks.notes, remarks.failures
     if result.failures and result.status == "SUCCESS":
         result.status = "PARTIAL"
     return result
 
 
-def _bars(
-    storage: Storage, shares: Sequence[Share] | None, start: date | None, end: date, dry_run: bool
-) -> Wanted:
-    """The shares, or else the market, with the actions of all their stored days."""
-    kinds = chosen(storage.settings)
-    if shares is None:
-        with storage.database.read() as connection:
-            stored = list(calendar.calendar(connection).sessions)
-        start = start or default_start((stored[0], stored[-1]) if stored else None, end)
-        return Wanted(kinds, days_in(start, end), start=min([start, *stored[:1]]), end=end)
+def _of_market(
+    storage: Storage, kinds: list[str], start: date | None, end: date
+) -> tuple[date, Wanted]:
+    """The first day and what is wanted: every share's bars, and the actions of all stored days."""
+    with storage.database.read() as connection:
+        stored = list(calendar.calendar(connection).sessions)
+    start = start or default_start((stored[0], stored[-1]) if stored else None, end)
+    return start, Wanted(kinds, days_in(start, end), start=min([start, *stored[:1]]))
+
+
+def _of_shares(
+    storage: Storage, kinds: list[str], shares: Sequence[Share], dry_run: bool
+) -> tuple[date, Wanted]:
+    """The same for named shares, which need few of the datasets."""
     needed = [PRICES, *DELIVERY_KINDS, *chosen(storage.settings, ByRange)]
     if dry_run and not storage.settings.portfolio_url:  # a real run has resolved the names by now
         needed += [dataset.kind for dataset in LISTS]
+    start = min(share.span[0] for share in shares)
     directory = storage.directory([share.symbol for share in shares])
-    traded = (found.traded for share in shares if (found := directory.get(share.symbol)))
-    start = min(span[0] for span in (*(share.span for share in shares), *traded) if span)
-    return Wanted([kind for kind in kinds if kind in needed], shares=shares, start=start, end=end)
+    found = filter(None, (directory.get(share.symbol) for share in shares))
+    oldest = min([start, *(known.traded[0] for known in found if known.traded)])
+    return start, Wanted([kind for kind in kinds if kind in needed], shares=shares, start=oldest)
 
 
 def _without_the_site(runner: Runner, wanted: Wanted, notes: list[str]) -> Wanted:
