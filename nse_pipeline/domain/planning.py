@@ -21,7 +21,6 @@ from nse_pipeline.domain.requests import (
     Schedule,
 )
 
-SHORT_GAP_DAYS = 10
 _PUBLISHING_HOURS = range(16, 21)  # in India
 _EAGER_TRIES = 3
 _UNSETTLED = 30 * DAY  # ex-dates this recent still get moved
