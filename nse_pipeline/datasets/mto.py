@@ -27,9 +27,10 @@ def _rows(records: list[Record]) -> Iterator[tuple[int, dict[str, str]]]:
     for line, cells in records:
         while cells and not cells[-1]:  # a spreadsheet pads short rows
             cells = cells[:-1]
-        if cells[:1] == ["10"]:
+        record_type = cells[0].removesuffix(".0") if cells else ""
+        if record_type == "10":
             summaries.append(cells)
-        elif cells[:1] == ["20"]:
+        elif record_type == "20":
             rows.append((line, _position(line, cells) | {"settlement": settlement}))
         elif found := _SETTLEMENT.search(",".join(cells)):
             settlement = found[1].upper()
@@ -67,7 +68,7 @@ def _quantity(text: str, what: str) -> int:
 
 
 def _day(text: str) -> str:
-    digits = text.zfill(8)  # a spreadsheet drops the zero from 01042021
+    digits = text.removesuffix(".0").zfill(8)  # a spreadsheet drops the zero from 01042021
     try:
         return str(date.fromisoformat(f"{digits[4:]}-{digits[2:4]}-{digits[:2]}"))
     except ValueError as error:
@@ -125,7 +126,7 @@ POSITIONS = Layout(
     dict.fromkeys(("symbol", "series", "date", "traded", "delivered", "settlement"), ""),
     {},
     bars_of="delivery",
-    signature=r"10,MTO,|Security Wise Delivery Position",
+    signature=r"10(\.0)?,MTO,|Record Type,Sr No,Name of Security",
     rows=_rows,
 )
 

@@ -12,7 +12,7 @@ from nse_pipeline.datasets.contents import files_in
 from nse_pipeline.datasets.renames import RENAMES
 from nse_pipeline.domain.days import DateLike, as_range
 from nse_pipeline.domain.identity import clean_name
-from nse_pipeline.domain.records import NO_SUCH_FILE, WITHDRAWN, Parsed
+from nse_pipeline.domain.records import NO_SUCH_FILE, WITHDRAWN, Load, Parsed
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.loading.loader import Loader
@@ -153,7 +153,7 @@ def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Su
 
 def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
     """Loads the other archive's captures that are new here, and makes its withdrawals."""
-    withdrawn = {}
+    withdrawn: dict[str, Load] = {}
     for name in other.outcome_names():
         with _reported(f"outcomes/{name}.json", summary), _as_bad_file():
             loads = (load for load in other.outcome(name) if load.failure_reason == WITHDRAWN)

@@ -62,7 +62,7 @@ class Loader:
         with self._writer:
             if not isinstance(error, StorageError):
                 self.settle()
-                if self._began:
+                if self._began and not isinstance(error, KeyboardInterrupt):
                     self.loads += [load for load in finish(self.storage) if load.replaces]
 
     def resume(self) -> list[str]:

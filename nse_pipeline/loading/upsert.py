@@ -26,9 +26,9 @@ def upsert(storage: Storage, batch: Sequence[Parsed]) -> list[Load]:
 def committing(storage: Storage) -> Iterator[Connection]:
     """The transaction of at most one commit, whose outcome then goes to the archive."""
     with storage.database.write() as connection:
-        storage.require_pair(connection)
-        record_last_outcome(storage, connection)
         last = ledger.last_load_id(connection)
+        storage.require_pair(connection, None if last else storage.archive.outcome_names())
+        record_last_outcome(storage, connection)
         yield connection
         added = ledger.history(connection, after=last)
     record_outcome(storage, added)

@@ -64,9 +64,11 @@ def list_corrections(
         ends = [("date", "min"), ("date", "max")]
         spans = rows.filter(pc.field("corrected")).group_by(["symbol", "upgrade"]).aggregate(ends)
         commits = [commit.last_id for commit in ledger.commits(connection)]
-        for symbol, upgrade, *span in zip(*spans.to_pydict().values(), strict=True):
+        for symbol, upgrade, since, until in zip(*spans.to_pydict().values(), strict=True):
             before = max(last_id for last_id in commits if last_id < upgrade)
-            was, now = (bars.bars_then(connection, [symbol], *span, n) for n in (before, upgrade))
+            was, now = (
+                bars.bars_then(connection, [symbol], since, until, n) for n in (before, upgrade)
+            )
             for bar in corrections(was, now).to_pylist():
                 for name in VALUES:
                     old, new = bar[name], bar[f"{name}_now"]

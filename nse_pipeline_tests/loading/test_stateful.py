@@ -33,7 +33,9 @@ LAYOUTS = {
 layouts = st.sampled_from(list(LAYOUTS))
 keys = st.tuples(st.sampled_from("AB"), st.sampled_from([date(2024, 10, 21), date(2024, 10, 22)]))
 optional = st.sampled_from([None, 10, 20])
-files = st.dictionaries(keys, st.tuples(st.sampled_from([100, 101]), *[optional] * 3), min_size=1)
+turnovers = st.sampled_from([None, 100_010, 100_020])  # that fit the volume and the price
+closes = st.sampled_from([100, 101])
+files = st.dictionaries(keys, st.tuples(closes, optional, turnovers, optional), min_size=1)
 
 
 class Store(RuleBasedStateMachine):
@@ -131,6 +133,7 @@ class Store(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Bars of")
 def test_the_store_agrees_with_the_model(database, request, tmp_path):
     numbers = count()
 
