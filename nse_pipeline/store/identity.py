@@ -1,6 +1,8 @@
 """The facts about symbols, and the directory that they imply."""
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from operator import itemgetter
 from typing import Any
@@ -51,6 +53,19 @@ _TIES: list[tuple[Any, ...]] = [
 ]
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A whole directory is so many small objects that looking for cycles takes 40% of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def directory(
     connection: Connection, known: int | None = None, about: Iterable[str] | None = None
 ) -> Directory:
@@ -138,6 +153,7 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
             _add(connection, tables.global_ids, [used], load.id, key=3)
 
 
+@_no_garbage_collection()
 def refresh(connection: Connection) -> Directory:
     """Brings the derived tables into line with the facts, and gives the whole directory."""
     found = directory(connection)
