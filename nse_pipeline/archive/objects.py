@@ -61,10 +61,10 @@ class Bucket:
         try:
             from obstore.exceptions import BaseError
             from obstore.store import S3Store
-        except ImportError:
+        except ImportError as error:
             raise UsageError(
                 "INVALID_SETTING", 'An S3 archive needs the team extra: pip install ".[team]"'
-            ) from None
+            ) from error
         self.location = url
         self._errors = (BaseError, OSError, ValueError)
         names = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")

@@ -6,6 +6,7 @@ from typing import Self
 
 from nse_pipeline.adjusting.refresh import refresh
 from nse_pipeline.domain.records import Capture, Load, Parsed
+from nse_pipeline.domain.requests import PROBE
 from nse_pipeline.errors import StorageError
 from nse_pipeline.loading import review
 from nse_pipeline.loading.commit import write_batch
@@ -87,7 +88,7 @@ class Loader:
             self.settle()  # whose rows they are can depend on what was waiting
             parsed = parse(self.storage, capture)
         # A probe is looked in for a name. Its load has no dataset, so it stores nothing.
-        self.put(Parsed(Load(capture, "probe")) if capture.kind == "probe" else parsed)
+        self.put(Parsed(Load(capture, PROBE)) if capture.kind == PROBE else parsed)
         return parsed
 
     def put(self, parsed: Parsed) -> None:

@@ -14,6 +14,7 @@ from nse_pipeline.domain import rereads
 from nse_pipeline.domain.bars import OBSERVATION
 from nse_pipeline.domain.days import EARLIEST, LATEST
 from nse_pipeline.domain.records import UPGRADE, WITHDRAWN, Load, Parsed
+from nse_pipeline.domain.requests import PROBE
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.loading import review
 from nse_pipeline.loading.commit import write_batch
@@ -92,7 +93,7 @@ def _readable_now(
         answered = (capture.http_status or 0) < 300
         if answered and load.failure_reason not in (None, WITHDRAWN) and capture.id not in done:
             parsed = parse(storage, capture, connection)
-            if parsed.load.rows_accepted and capture.kind != "probe":
+            if parsed.load.rows_accepted and capture.kind != PROBE:
                 yield parsed
 
 

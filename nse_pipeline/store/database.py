@@ -1,4 +1,4 @@
-"""Connections and transactions. This file and bulk.py hold all that differs by database."""
+"""Connections and transactions. With bulk.py and sqlite_spans.py, all that differs by database."""
 
 import os
 import re
