@@ -125,10 +125,9 @@ class Pieces:
         """Days over which the two pieces' holders both traded, if they are two."""
         if self._group[one] is self._group[other]:
             return None
-        mine, theirs = (
-            [self.traded[piece] for piece in self._group[side] if piece in self.traded]
-            for side in (one, other)
-        )
+        smaller, larger = sorted((self._group[one], self._group[other]), key=len)
+        mine = [self.traded[piece] for piece in smaller if piece in self.traded]
+        theirs = [self.traded[piece] for piece in larger if piece in self.traded] if mine else []
         shared = ((max(a[0], b[0]), min(a[1], b[1])) for a in mine for b in theirs)
         return min((span for span in shared if span[0] <= span[1]), default=None)
 
@@ -157,6 +156,8 @@ class Pieces:
     def join(self, one: SymbolSpan, other: SymbolSpan) -> None:
         kept, merged = self._group[one], self._group[other]
         if kept is not merged:
+            if len(kept) < len(merged):
+                kept, merged = merged, kept
             kept.extend(merged)
             self._group.update(dict.fromkeys(merged, kept))
 

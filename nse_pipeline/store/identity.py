@@ -29,6 +29,7 @@ from nse_pipeline.store.tables import identity as tables
 from nse_pipeline.store.tables.ledger import captures, loads
 
 _LONGEST_NAME = 200
+_LONGEST_CHAIN = 25
 _ISSUER = 9  # the characters of an ISIN that outlast a split
 
 _IMPORTED = sa.exists().where(
@@ -73,7 +74,7 @@ def directory(
     decisions, names = rows.select(connection, tables.decisions, Decision, known=known), None
     if about is not None:
         names = _related(connection, map(clean_name, about), decisions)
-        decisions = [decision for decision in decisions if decision.old in names]
+        decisions = [decision for decision in decisions if names is None or decision.old in names]
 
     def where(column: Any) -> list[Any]:
         return [] if names is None else [bulk.among(connection, column, names)]
@@ -102,11 +103,16 @@ def directory(
 
 def _related(
     connection: Connection, names: Iterable[str], decisions: Sequence[Decision]
-) -> set[str]:
-    """The names, and every symbol, issuer and id that a chain of facts ties to them."""
+) -> set[str] | None:
+    """The names, and every symbol, issuer and id that a chain of facts ties to them.
+
+    None if the chain is so long that the whole directory is quicker.
+    """
     found: set[str] = set()
     new = set(names)
-    while new := {form for name in new for form in _forms(name)} - found:
+    for _ in range(_LONGEST_CHAIN):
+        if not (new := {form for name in new for form in _forms(name)} - found):
+            return found
         found |= new
         wanted = sa.select(bulk.listed(connection, new).c.value)
         tied = (
@@ -118,7 +124,7 @@ def _related(
         for old_and_new in (decision[:2] for decision in decisions):
             if any(_forms(name) & found for name in old_and_new):
                 new.update(old_and_new)
-    return found
+    return None
 
 
 def _forms(name: str) -> set[str]:

@@ -1,6 +1,6 @@
 """Who each instrument is, from real files: joins, refused renames, names and status."""
 
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -89,6 +89,13 @@ def test_a_true_rename_stands_when_a_spin_off_takes_the_old_symbol_that_day():
     assert (closes("NEW"), closes("OLD"), doubts()) == ([50, 51, 52, 53], [9, 9], [])
 
 
+def test_a_long_chain_of_renames_is_followed_to_its_end():
+    load_bars(share("S0", 50))
+    days = (DAYS[1] + timedelta(n) for n in range(60))
+    load_text("".join(f"Name,S{n},S{n + 1},{day:%d-%b-%Y}\n" for n, day in enumerate(days)))
+    assert closes("S60") == [50]
+
+
 def test_an_old_list_does_not_give_its_isin_the_bars_of_the_symbols_next_holder():
     load_bars(share("REUSED", 100, 101))
     load_csv(LIST, [("REUSED", "Gone Limited", isin_for("gone"), "1999-01-04")])
@@ -96,6 +103,7 @@ def test_an_old_list_does_not_give_its_isin_the_bars_of_the_symbols_next_holder(
     assert instruments().name.REUSED == "REUSED LIMITED"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("newest_first", [True, False])
 def test_a_share_that_comes_back_is_one_history_under_all_its_names(database, newest_first):
     old = share("SUB", "17.5", "16.95", isin=isin_for(1))
