@@ -173,7 +173,8 @@ class _Pages:
             drawn = sketch(snapshot, day)
             known = snapshot.instruments[0] if drawn else None
             rows = check_snapshot(snapshot, day, day, required=False).rows() if known else []
-        rows = [row for row in rows if row.cause not in ("stale_store", "share_behind")]
+        # Why a day has no bar is in the explanation already.
+        rows = [row for row in rows if row.check not in ("stale", "missing_session", "row_count")]
         return self._page("bar.html", it=explained, instrument=known, sketch=drawn, rows=rows)
 
     def _checked(self, request: Request) -> CheckResult:

@@ -60,8 +60,11 @@ function comparison() {
   const closes = new Map(bars.against.date.map((day, n) => [day, bars.against.close[n]]));
   const first = candles.find((candle) => closes.get(candle.last));
   const scale = first ? first.close / closes.get(first.last) : NaN;
-  const y = candles.map((candle) => closes.get(candle.last) * scale || null);
-  return { type: "scatter", mode: "lines", y, line: { color: colour("--link"), width: 1.5 } };
+  return curve(candles.map((candle) => closes.get(candle.last) * scale || null), "--link");
+}
+
+function curve(y, tone) {
+  return { type: "scatter", mode: "lines", y, line: { color: colour(tone), width: 1.5 } };
 }
 
 function rule(x, tone, y0) {
@@ -76,13 +79,14 @@ function draw() {
   const inView = marks.filter((mark) => view[0] <= mark.day && mark.day <= view[1]);
   const kinds = Object.keys(MARKS).filter((kind) => inView.some((mark) => mark.kind === kind));
   const lanes = kinds.length * 0.028;
+  const candlesticks = {
+    type: "candlestick",
+    ...Object.fromEntries(["open", "high", "low", "close"].map((name) => [name, column(name)])),
+    increasing: side("--rise", colour("--page")),
+    decreasing: side("--fall", colour("--fall")),
+  };
   const traces = [
-    {
-      type: "candlestick",
-      ...Object.fromEntries(["open", "high", "low", "close"].map((name) => [name, column(name)])),
-      increasing: side("--rise", colour("--page")),
-      decreasing: side("--fall", colour("--fall")),
-    },
+    bars.open.some(Boolean) ? candlesticks : curve(column("close"), "--ink"),
     { type: "bar", y: column("volume"), yaxis: "y2", marker: { color: colour("--volume"), line: { width: 0 } } },
     { type: "bar", y: column("delivery"), yaxis: "y2", marker: { color: colour("--delivery"), line: { width: 0 } } },
     ...(bars.against ? [comparison()] : []),
