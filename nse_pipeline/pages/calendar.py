@@ -8,14 +8,14 @@ from nse_pipeline.domain.findings import CheckResult
 
 # What a cell can show, as a sign and a name. A month shows the first that it holds.
 STATES = {
-    "missing": ("✕", "missing"),
+    "missing": ("✕", "in a gap with a missing session"),
     "partial": ("◐", "partly stored"),
     "error": ("!", "with an error"),
     "not_loaded": ("?", "not loaded"),
     "pending": ("~", "pending"),
     "session": ("", "stored"),
     "not_traded": ("", "not traded"),
-    "not_listed": ("", "not listed"),
+    "outside": ("", "before its first bar or after its last"),
     "closed": ("", "closed"),
 }
 

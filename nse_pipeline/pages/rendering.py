@@ -1,5 +1,6 @@
 """Fills the templates. Every value is escaped, so text from a file stays text."""
 
+import re
 import shlex
 from base64 import b64encode
 from datetime import date
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from nse_pipeline.domain.days import describe_moment, describe_span
 from nse_pipeline.domain.findings import CHECKS, SEVERITIES
@@ -15,6 +17,7 @@ from nse_pipeline.pages.links import Links
 
 STATIC = Path(__file__).with_name("static")
 _LONGEST_TEXT = 1000
+_UNBROKEN = re.compile(r"\d{4}-\d\d-\d\d|--[a-z-]{1,20}")
 
 
 def render(template: str, links: Links, **values: Any) -> str:
@@ -28,6 +31,12 @@ def _plain(text: object) -> str:
     if not shown.isprintable():
         shown = "".join(letter if letter.isprintable() else " " for letter in shown)
     return f"{shown}…" if len(text) > _LONGEST_TEXT else shown
+
+
+def _prose(text: object) -> Markup:
+    """A message, in which text in backticks is a command. No line breaks inside a date or --end."""
+    html = _UNBROKEN.sub(r'<span class="whole">\g<0></span>', str(escape(_plain(text))))
+    return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", html))
 
 
 def _number(value: Any, form: str = ",") -> str:
@@ -51,6 +60,7 @@ _TEMPLATES.globals.update(
     CHECKS=CHECKS,
     SEVERITIES=SEVERITIES,
     describe_span=describe_span,
+    prose=_prose,
     static=lambda name: (STATIC / name).read_text(encoding="utf-8"),
 )
 _TEMPLATES.filters.update(

@@ -37,6 +37,7 @@ JUMP_WITHOUT_ACTIONS = JUMP._replace(
 )
 INFERRED = JUMP._replace(
     name="inferred_factor",
+    message="A factor is inferred. {evidence}",
     advice=f"{_LISTS} To correct one, {_OWN}.",
     many="factors are inferred from the prices, since no list has the action",
     lasting=True,

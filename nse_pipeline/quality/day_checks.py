@@ -78,7 +78,7 @@ class Days:
             self._subjects = shares
 
     def states(self) -> dict[date, str]:
-        """The calendar's states. Of named instruments, also `not_traded` and `not_listed`."""
+        """The calendar's states. Of named instruments, also `not_traded` and `outside`."""
         states = self._market.copy()
         if self._subjects:
             lacking, answered = np.zeros(len(states), bool), np.zeros(len(states), bool)
@@ -88,7 +88,7 @@ class Days:
                     states[at] = self._coverage.day(self._days[at], instrument).state
                     answered[at] = True
             states[lacking] = self._market[lacking]
-            states[~lacking & ~answered] = "not_listed"
+            states[~lacking & ~answered] = "outside"
             bars = np.concatenate([self._numbers[:0], *self._traded.values()])
             states[np.isin(self._numbers, bars) & ~(lacking & self._scope.named)] = "session"
         return dict(zip(self._days, states.tolist(), strict=True))

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 
 from nse_pipeline.domain.adjustment import Step
-from nse_pipeline.domain.bars import Mask
+from nse_pipeline.domain.bars import Ints, Mask
 from nse_pipeline.domain.coverage import broken_links
 from nse_pipeline.domain.days import DAY, from_number
 from nse_pipeline.domain.findings import Cause, Fault
@@ -64,7 +64,8 @@ def history_faults(scope: Scope, bars: Histories, shown: Mask) -> Iterator[Fault
         return fault(cause, owner, _day(bars, row), price / close, start, close=close, **values)
 
     unlinked = broken_links(closes, stated)
-    for row in unlinked[compared[unlinked]].tolist():
+    unlinked = unlinked[compared[unlinked]]
+    for row in unlinked[~_across_unknown_days(scope, bars, unlinked)].tolist():
         close, previous = int(closes[row - 1]), int(stated[row])
         if cause := _why_unlinked(scope, bars, row, close, previous, steps.get(row)):
             before = _day(bars, row - 1)
@@ -84,17 +85,29 @@ def history_faults(scope: Scope, bars: Histories, shown: Mask) -> Iterator[Fault
             )
 
 
+def _across_unknown_days(scope: Scope, bars: Histories, rows: Ints) -> Mask:
+    """Days that are missing or were never asked for have a finding of their own."""
+    coverage, owners = scope.snapshot.coverage, bars.owner[rows]
+    unknown = (~coverage.settled & coverage.weekday) | coverage.lost
+
+    def crosses(days: Mask, rows: Ints) -> Mask:
+        count = np.cumsum(days)
+        return np.asarray(count[bars.days[rows] - 1] > count[bars.days[rows - 1]])
+
+    found = crosses(unknown, rows)
+    for number, instrument in enumerate(bars.instruments):
+        if instrument in coverage.windows:
+            own = owners == number
+            found[own] = crosses(unknown & ~coverage.received(instrument), rows[own])
+    return found
+
+
 def _why_unlinked(
     scope: Scope, bars: Histories, row: int, close: int, stated: int, step: Step | None
 ) -> Cause | None:
     """A previous close that is not the close before it betrays a bar that is not stored."""
     coverage, between = scope.snapshot.coverage, slice(bars.days[row - 1] + 1, bars.days[row])
     unproved = ~coverage.settled[between] & coverage.weekday[between]
-    unknown = unproved | coverage.lost[between]
-    if unknown.any():
-        received = coverage.received(bars.instruments[bars.owner[row]])[between]
-        if (unknown & ~received).any():
-            return None  # those days are missing or were never asked for, and have their finding
     # NSE restates a previous close for some actions, and when a share's tick grows.
     if step and step.total != 1:
         days = map(from_number, range(between.start, between.stop))

@@ -34,8 +34,10 @@ def suspect_bars(
         c.flags != 0,
         ~c.open.between(c.low, c.high),
         ~c.close.between(c.low, c.high),
-        ~c.turnover.between(least * c.volume, most * c.volume),
-        ~c.vwap.between(least, most),
+        # The first half of each spares most rows the slower sums in floating point.
+        ~c.turnover.between(c.low * c.volume, c.high * c.volume)
+        & ~c.turnover.between(least * c.volume, most * c.volume),
+        c.vwap.is_not(None) & ~c.vwap.between(least, most),
         c.delivery_quantity > c.volume,
     )
     query = sa.select(*(c[name] for name in BAR.names))

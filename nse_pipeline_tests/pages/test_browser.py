@@ -30,9 +30,9 @@ def drawn(page):
     return page.evaluate("document.getElementById('chart').data")
 
 
-def click_chart(page, day, axis="yaxis", y=None):
+def place(page, day, axis="yaxis", y=None):
     """At that day, and at `y` or else half way up."""
-    x, y = page.evaluate(
+    return page.evaluate(
         """([day, name, y]) => {
             const chart = document.getElementById("chart"), box = chart.getBoundingClientRect();
             const [across, up] = [chart._fullLayout.xaxis, chart._fullLayout[name]];
@@ -41,6 +41,10 @@ def click_chart(page, day, axis="yaxis", y=None):
         }""",
         [str(day), axis, y],
     )
+
+
+def click_chart(page, *where):
+    x, y = place(page, *where)
     page.mouse.move(x - 1, y)
     page.wait_for_timeout(150)  # plotly looks under the pointer at most every 50 ms
     page.mouse.click(x, y)
@@ -98,7 +102,7 @@ class TestFindings:
         page.set_viewport_size({"width": 320, "height": 700})
         page.goto(Path("report.html").absolute().as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") == 320
-        expect(page.locator(WHO)).to_have_count(15)
+        expect(page.locator(WHO)).to_have_count(10)
         page.emulate_media(media="print")
         expect(page.locator(WHO)).to_have_count(len(faults))
         page.emulate_media(media="screen")
@@ -150,6 +154,12 @@ class TestChart:
             page.keyboard.press(key)
         expect(page).to_have_url(re.compile(f"/share/STAR/{DAYS[17]}$"))
 
+    def test_a_tap_opens_a_bar(self, browser, url):
+        with browser.new_page(has_touch=True, is_mobile=True) as page:
+            chart(page, f"{url}/share/M%26M")
+            page.touchscreen.tap(*place(page, BAD_DAY))
+            expect(page.locator("pre.line")).to_contain_text(str(BAD_DAY))
+
     def test_decades_are_drawn_as_months_that_open_into_days(self, browser):
         days = list(filter(is_weekday, days_in(date(2010, 1, 1), date(2024, 12, 31))))
         rows = [("LONG", "EQ", day, n + 10, n + 12, n + 9, n + 11) for n, day in enumerate(days)]
@@ -161,6 +171,12 @@ class TestChart:
             click_chart(page, "2017-06-15")
             expect(page.locator("#marks")).to_contain_text("One candle a day")
             assert "2017-06-15" in drawn(page)[0]["x"]
+            box = page.locator("#chart").bounding_box()
+            page.mouse.move(box["x"] + 300, box["y"] + 100)
+            page.mouse.down()
+            page.mouse.move(box["x"] + 600, box["y"] + 100, steps=3)
+            page.mouse.up()
+            expect(page).to_have_url(re.compile(r"#2017-05-\d\d\.\.2017-06-"))
             page.get_by_role("button", name="5Y").click()
             expect(page.locator("#marks")).to_contain_text("One candle a week")
 

@@ -173,7 +173,7 @@ class TestReport:
     def test_a_share_is_named_and_has_its_own_days(self, get):
         page = text(get("/report", params={"symbol": "M&M", "start": DAYS[11], "end": DAYS[19]}))
         assert "Report on M&M" in page and "No bars in these days" in page
-        assert "11 days not listed" in page
+        assert "11 days before its first bar or after its last" in page
         assert "Report on NEWCO Fable Foods Limited" in text(get("/report?symbol=oldco"))
 
     def test_a_weekend_has_no_bars_and_a_day_gives_its_evidence(self, get):
@@ -187,7 +187,7 @@ class TestReport:
         page = get("/report").text
         marked = re.findall('title="(.{10}): with an error', page)
         assert marked == [str(day) for day in (DAYS[2], DAYS[3], BAD_DAY)]
-        assert f"{LOST_DAY}: missing" in page
+        assert f"{LOST_DAY}: in a gap with a missing session" in page
 
     def test_a_finding_lists_its_rows_page_by_page(self, get, monkeypatch):
         monkeypatch.setattr("nse_pipeline.pages.app._ROWS_ON_A_PAGE", 10)

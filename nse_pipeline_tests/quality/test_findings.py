@@ -154,7 +154,7 @@ class TestDaysThatAreNotLoaded:
         )
         result = nse.check("GONE", DAYS[0], DAYS[9])
         assert (result.findings, result.symbols) == ([], ["GONE"])
-        assert Counter(result.days.values()) == {"session": 2, "not_listed": 10}
+        assert Counter(result.days.values()) == {"session": 2, "outside": 10}
         assert not nse.check("AAA", DAYS[0], DAYS[9]).passed
 
 
@@ -201,3 +201,8 @@ class TestPrices:
         load_actions()
         [finding] = nse.check(end=DAYS[2]).findings
         assert (finding.severity, finding.cause) == ("info", "ordinary_jump")
+
+    def test_a_restated_close_after_days_never_loaded_counts_once(self):
+        back = bar("AAA", DAYS[40], 22, prev_close=8)
+        load_bars([bar("AAA", DAYS[0], 20), back], days=[DAYS[0], DAYS[40]])
+        assert len([row for row in nse.check().rows() if row.symbol == "AAA"]) == 1

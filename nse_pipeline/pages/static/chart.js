@@ -92,7 +92,7 @@ function draw() {
     ...(bars.against ? [comparison()] : []),
     ...kinds.map((kind, lane) => {
       const own = inView.filter((mark) => mark.kind === kind);
-      const marker = { symbol: MARKS[kind][1], color: colour(MARKS[kind][3]), size: kind === "dividend" ? 5 : 9 };
+      const marker = { symbol: MARKS[kind][1], color: colour(MARKS[kind][3]), size: { dividend: 5, gap: 6 }[kind] ?? 9 };
       const [x, y] = [own.map((mark) => iso(mark.day)), own.map(() => lane)];
       return { type: "scatter", mode: "markers", x, y, customdata: own, yaxis: "y3", marker, cliponaxis: false };
     }),
@@ -100,6 +100,7 @@ function draw() {
 
   const margin = Math.max((view[1] - view[0]) / 100, 0.8) + { day: 0, week: 3, month: 15 }[unit];
   const axis = { side: "right", fixedrange: true, gridcolor: colour("--line"), zeroline: false, automargin: true };
+  const spread = Math.max(...column("high")) / Math.min(...column("low"));
   const tall = inView.filter((mark) => mark.kind !== "dividend");
   const layout = {
     shapes: tall.length > 12 ? [] : tall.map(({ day, kind }) => rule(iso(day), MARKS[kind][3], 0.2)),
@@ -121,7 +122,13 @@ function draw() {
       automargin: true,
       linecolor: colour("--line"),
     },
-    yaxis: { ...axis, domain: [0.2 + lanes, 1], type: log.checked ? "log" : "linear", tickformat: ",~f" },
+    yaxis: {
+      ...axis,
+      domain: [0.2 + lanes, 1],
+      type: log.checked ? "log" : "linear",
+      tickformat: ",~f",
+      ...(log.checked && spread > 8 && { dtick: spread > 2000 ? 1 : "D2" }), // 1, 2 and 5
+    },
     yaxis2: { ...axis, domain: [0, 0.16], nticks: 3, showgrid: false, rangemode: "nonnegative" },
     yaxis3: { domain: [0.18, 0.19 + lanes], range: [-0.5, kinds.length - 0.5], visible: false, fixedrange: true },
   };
