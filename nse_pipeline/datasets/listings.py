@@ -3,7 +3,7 @@
 import re
 
 from nse_pipeline.datasets.dataset import Dataset
-from nse_pipeline.domain.bars import RIGHTS_ENTITLEMENT, SME_SERIES
+from nse_pipeline.domain.bars import EQUITY_SERIES, RIGHTS_ENTITLEMENT, SME_SERIES
 from nse_pipeline.domain.days import EARLIEST
 from nse_pipeline.domain.identity import Kind, ListedSymbols, Listing
 from nse_pipeline.domain.records import Parsed
@@ -20,7 +20,7 @@ _PATHS = {
 SHARES = Layout(
     "listing",
     {"symbol": "symbol", "name": "name of company", "isin": "isin number"},
-    {"series": "series", "date": "date of listing"},
+    {"board": "series", "date": "date of listing"},
 )
 FUNDS = Layout(
     "etf_listing",
@@ -31,9 +31,14 @@ FUNDS = Layout(
 
 def _read(table: Table, parsed: Parsed) -> None:
     capture, listed = parsed.load.capture, parsed.of(Listing)
-    for _, day, row in read_rows(table, parsed, needs_date=False):
+    rows = list(read_rows(table, parsed, needs_date=False))
+    series = [row.get("board", "").upper() for _, _, row in rows]
+    known = set(series) & set(EQUITY_SERIES)
+    # The list says which board it is of, so a row whose series cannot be read is of that too.
+    of_sme = capture.subject == "sme" or bool(known and known <= set(SME_SERIES))
+    for (_, day, row), own in zip(rows, series, strict=True):
         if (row["name"] or row["isin"]) and not re.search(RIGHTS_ENTITLEMENT, row["symbol"]):
-            sme = row.get("series") in SME_SERIES or capture.subject == "sme"
+            sme = of_sme or own in SME_SERIES
             listed.append(Listing(row["symbol"], row["isin"], row["name"], sme, day))
     parsed.load.rows_accepted = len(listed)
     if listed:
