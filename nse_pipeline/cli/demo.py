@@ -114,7 +114,7 @@ def _against_index() -> None:
     rows = (
         [f"{day:%Y-%m-%d}", *(f"{v:.1f}" for v in values)] for day, *values in grown.itertuples()
     )
-    print_table(["date", *names], rows, left=1)
+    print_table(["date", *names, ""], ([*row, ""] for row in rows), left=1)
     returns = nse.read_returns(names, adjust="splits")
     share, index = (returns[name] for name in returns)
     say(f"Its beta, from read_returns({names}): {share.cov(index) / index.var():.2f}")

@@ -35,7 +35,7 @@ def nse_access(settings: PipelineSettings) -> Iterator[Any]:
         if all(trial.verdict != "works" for trial in found.trials):
             raise NsePipelineError("NSE_FAILED", advice)
         trials = ((trial.name, trial.verdict, trial.detail) for trial in found.trials)
-        tried = {
+        tried: metadata.Metadata = {
             "advice": advice,
             "trials": metadata.table(("dataset", "verdict", "detail"), trials),
         }

@@ -70,10 +70,10 @@ def _look(storage: Storage, instance: dg.DagsterInstance) -> tuple[set[date], di
     if days or not failures:
         return days, {TURN: str(today())}
     # One run a day is left to fail for it, which marks the days and tells the webhook.
-    if runs_of_turn(instance, job, turn := f"{today()} trouble"):
+    if runs_of_turn(instance, job, trouble := f"{today()} trouble"):
         raise as_error(failures)
     missing = {day for span in known.missing() for day in days_in(*span) if day >= start}
-    return (lacking | missing) or {today() - DAY}, {TURN: turn}
+    return (lacking | missing) or {today() - DAY}, {TURN: trouble}
 
 
 def watchlist_sensor(context: dg.SensorEvaluationContext, settings: PipelineSettings) -> Decision:
@@ -99,14 +99,11 @@ def report_sensor(context: dg.SensorEvaluationContext, settings: PipelineSetting
     """Writes the report after a load that did not: a click, a backfill or the command line."""
     if unfinished_runs(context.instance):
         return dg.SkipReason("A run is in progress.")
-    event = context.instance.get_latest_materialization_event(dg.AssetKey("quality_report"))
-    report = event and event.asset_materialization
-    seen = report and report.metadata.get(metadata.VERSION)
+    reports = context.instance.fetch_materializations(dg.AssetKey("quality_report"), 1).records
     with settings.storage() as storage:
-        version = metadata.store_version(storage)
-        if version != (seen.value if seen else 0) and (
-            tags := _try(storage, context.instance, jobs.write_report.name, str(version))
-        ):
+        version, job = metadata.store_version(storage), jobs.write_report.name
+        is_old = version != max(map(metadata.version_of, reports), default=0)
+        if is_old and (tags := _try(storage, context.instance, job, str(version))):
             return dg.RunRequest(tags=tags)
     return dg.SkipReason("Nothing was loaded since the last report.")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import dagster as dg
 
 from nse_pipeline.domain.findings import CHECKS, Finding
+from nse_pipeline.orchestration.defs import metadata
 from nse_pipeline.orchestration.defs.history import latest_events
-from nse_pipeline.orchestration.defs.metadata import findings_table
 from nse_pipeline.orchestration.private import check_target
 
 OTHERS, ARRIVED = "other_checks", "file_arrived"
@@ -56,10 +56,12 @@ def evaluations(
     targets = latest_events(instance, asset, reviews)
     for partition, review in reviews.items():
         target = check_target(targets[partition]) if partition in targets else None
-        shown = {"page": dg.MetadataValue.url(review.page), "examined": review.examined}
+        shown = metadata.page(review.page) | {"examined": review.examined}
         for name, rows in review.faults.items():
             mild = bool(rows) and all(row.severity != "error" for row in rows)
-            listed = {"findings": len(rows), "rows": findings_table(rows)} if rows else {}
+            listed: metadata.Metadata = (
+                {"findings": len(rows), "rows": metadata.findings_table(rows)} if rows else {}
+            )
             yield dg.AssetCheckEvaluation(
                 dg.AssetKey(asset),
                 name,

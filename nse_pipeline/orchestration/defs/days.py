@@ -1,5 +1,6 @@
 """What a day's partitions show. The calendar alone says whether a day is stored or closed."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
@@ -23,10 +24,7 @@ from nse_pipeline.store import calendar, ledger
 
 FILES, BARS = "market_files", "market_bars"
 _SHOWN_BESIDE = ("closed", "missing")
-_CHECKS = {
-    FILES: (checks.ARRIVED,),
-    BARS: ("ohlc_range", "rejected_rows", "missing_session", checks.OTHERS),
-}
+_BAR_CHECKS = ("ohlc_range", "rejected_rows", "missing_session", checks.OTHERS)
 
 
 def assets_of(settings: Settings) -> dict[str, list[str]]:
@@ -38,7 +36,7 @@ def assets_of(settings: Settings) -> dict[str, list[str]]:
 
 
 def checks_of(asset: str) -> Sequence[str]:
-    return _CHECKS.get(asset, (checks.ARRIVED, "rejected_rows"))
+    return _BAR_CHECKS if asset == BARS else (checks.ARRIVED,)
 
 
 def days_of(load: Load) -> list[date]:
@@ -110,14 +108,16 @@ class Days:
         self, instance: dg.DagsterInstance, assets: Collection[str]
     ) -> Iterator[dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation]:
         """Dagster's instance must record each event before it takes the next."""
-        for asset in filter(assets.__contains__, self.assets):
-            reviews = {}
+        for asset in sorted(assets):
+            reviews, tags = {}, metadata.version_tag(self._version) if asset == BARS else {}
             for day in self.days:
                 shown, page = self._shown(asset, day), self._links.report(day, day)
                 if self.is_green(asset, day):
-                    yield dg.AssetMaterialization(asset, metadata=shown, partition=str(day))
+                    yield dg.AssetMaterialization(
+                        asset, metadata=shown, partition=str(day), tags=tags
+                    )
                 elif asset == BARS:
-                    yield dg.AssetObservation(asset, metadata=shown, partition=str(day))
+                    yield dg.AssetObservation(asset, metadata=shown, partition=str(day), tags=tags)
                 if faults := self._faults(asset, day):
                     closed = self.calendar.state(day) == "closed"
                     examined = "There is nothing to check. " * closed + shown["evidence"]
@@ -136,7 +136,7 @@ class Days:
         for kind in self.assets[asset]:
             if load := self._loads.get((kind, day)):
                 shown |= metadata.of_file(load, counts=asset != FILES)
-        return shown | {metadata.VERSION: self._version}
+        return shown
 
     def _faults(self, asset: str, day: date) -> dict[str, list[Finding]]:
         """By check. A check that has nothing to go by is left out."""
@@ -146,17 +146,11 @@ class Days:
             faults["missing_session"] = faults["missing_session"] or self._unloaded(asset, day)
             green = green or day in self.calendar.sessions
         elif asset == FILES:
-            extras = [f for a in self.assets if a not in _CHECKS for f in self._late(a, day)]
+            extras = [f for a in self.assets if a not in (FILES, BARS) for f in self._late(a, day)]
             missing = [] if green else [f for f in found if f.check == "missing_session"]
             faults[checks.ARRIVED] = (missing or self._unloaded(asset, day)) + extras
         else:
             faults[checks.ARRIVED] = self._late(asset, day)
-            loads = (self._loads.get((kind, day)) for kind in self.assets[asset])
-            faults["rejected_rows"] = [
-                _finding(day, "warning", f"{load.rows_rejected} rows were rejected.", "check")
-                for load in loads
-                if load and load.rows_rejected
-            ]
         return {name: rows for name, rows in faults.items() if rows or green}
 
     def _unloaded(self, asset: str, day: date) -> list[Finding]:
@@ -179,11 +173,13 @@ class Days:
 
 def is_stored(known: Calendar, asset: str, kinds: Iterable[str], day: date) -> bool:
     """Whether the asset's data for that day is stored, or the day is proved closed."""
-    if asset in _CHECKS:
+    if asset in (FILES, BARS):
         return known.state(day) in ("session", "closed")
-    return any(known.has(kind, day) for kind in kinds) or known.state(day) == "closed"
+    if known.state(day) == "closed":  # it counts only amid days that have this extra
+        day = known.days[bisect_left(known.days, day)]
+    return any(known.has(kind, day) for kind in kinds)
 
 
-def _finding(day: date, severity: Severity, message: str, command: str = "sync") -> Finding:
-    advice = f"Run `nse-pipeline {command} --start {day} --end {day}`."
+def _finding(day: date, severity: Severity, message: str) -> Finding:
+    advice = f"Run `nse-pipeline sync --start {day} --end {day}`."
     return Finding(checks.ARRIVED, severity, None, day, day, message, advice)

@@ -11,7 +11,7 @@ populate_daily_bars = dg.define_asset_job(
 )
 load_market = dg.define_asset_job(
     "load_market",
-    _group("market", "quality"),
+    _group("market"),
     description="Every share, for a day or a range of days.",
 )
 sync_watchlist = dg.define_asset_job(

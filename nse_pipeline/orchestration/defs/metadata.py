@@ -16,15 +16,25 @@ from nse_pipeline.store import ledger
 
 Metadata = dict[str, Any]
 
-VERSION = "store_version"  # of the store that an event describes, so that the mirror can skip it
+_VERSION = "nse_pipeline/store_version"
 
 _MOST_ROWS = 100
 
 
 def store_version(storage: Storage) -> int:
-    """A number that grows with every load."""
+    """A number that grows with every load and withdrawal."""
     with storage.database.read() as connection:
         return ledger.last_load_id(connection)
+
+
+def version_tag(version: int) -> dict[str, str]:
+    """Marks an event with the store that it describes, so that a sensor can tell if it is old."""
+    return {_VERSION: str(version)}
+
+
+def version_of(record: dg.EventLogRecord) -> int:
+    event = record.asset_event
+    return int(((event and event.tags) or {}).get(_VERSION, 0))
 
 
 def page(url: str) -> Metadata:

@@ -41,7 +41,7 @@ from nse_pipeline.pages.links import Links
 from nse_pipeline.store import calendar, ledger
 
 # A large import is shown a slice at a time, newest first, so that a later fetch does not wait.
-_DAYS_AT_ONCE, _SHARES_AT_ONCE = 366, 200
+_DAYS_AT_ONCE, _SHARES_AT_ONCE = 92, 200
 _RETRY_SECONDS = 600
 _BROKEN = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED])
 
@@ -91,10 +91,8 @@ class Unshown:
             shown = dict.fromkeys(some, 0)
             for observed in (False, True):
                 for key, record in latest_events(self._instance, asset, some, observed).items():
-                    event = record.asset_event
-                    version: Any = event and event.metadata.get(metadata.VERSION)
-                    if version and record.run_id not in self._broken:
-                        shown[key] = max(shown[key], version.value)
+                    if record.run_id not in self._broken:
+                        shown[key] = max(shown[key], metadata.version_of(record))
             yield from (key for key in some if not changed[key] <= shown[key] <= self.version)
 
 

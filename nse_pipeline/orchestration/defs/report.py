@@ -13,20 +13,24 @@ from nse_pipeline.reading.opening import open_snapshot
 _DAYS = 365  # so that it costs the same on thirty years as on one
 
 
-@dg.asset(deps=["market_bars"], group_name="quality")
-def quality_report(context: dg.AssetExecutionContext, settings: PipelineSettings) -> None:
+@dg.asset(deps=["market_bars"], group_name="market")
+def quality_report(settings: PipelineSettings) -> dg.MaterializeResult[None]:
     """The verdict on the newest year of bars, with a link to the current report."""
     with settings.storage() as storage:
-        context.add_asset_metadata(_write(storage))
+        tags = metadata.version_tag(metadata.store_version(storage))
+        return dg.MaterializeResult(metadata=_write(storage), tags=tags)
 
 
 def report_after(context: dg.AssetExecutionContext, storage: Storage) -> None:
     """For the loads that many users never make. As dependencies, the UI would warn of each."""
-    context.log_event(dg.AssetMaterialization(quality_report.key, metadata=_write(storage)))
+    tags = metadata.version_tag(metadata.store_version(storage))
+    context.log_event(
+        dg.AssetMaterialization(quality_report.key, metadata=_write(storage), tags=tags)
+    )
 
 
 def _write(storage: Storage) -> metadata.Metadata:
-    settings, version = storage.settings, metadata.store_version(storage)
+    settings = storage.settings
     with open_snapshot(settings) as snapshot:
         result = check_newest(snapshot, days=_DAYS)
     path = settings.home / "report.html"
@@ -38,5 +42,4 @@ def _write(storage: Storage) -> metadata.Metadata:
         "bars": result.bars,
         "findings": metadata.findings_table(result.findings),
         "path": dg.MetadataValue.path(path),
-        metadata.VERSION: version,
     }

@@ -70,15 +70,20 @@ def events(
         instrument, page = directory.get(symbol), links.share(symbol)
         traded = instrument.traded if instrument else None
         stored = f"The stored bars of {describe_span(*traded)}." if traded else "No bar is stored."
-        shown = {"message": stored, "chart": dg.MetadataValue.url(page)}
+        shown: metadata.Metadata = {}  # an observation's would hide the result of the last load
         if load:
-            result = metadata.fields(vars(result_of(load)))
-            shown |= {"message": result.pop("message"), **_bars(instrument, load, storage.settings)}
-            shown |= result
-        shown[metadata.VERSION] = version
+            # First and short, since the UI cuts a long line off.
+            counts = (
+                f"{load.inserted} bars new, {load.revised} revised, {load.rows_rejected} rejected"
+            )
+            shown = {"result": counts, "chart": dg.MetadataValue.url(page)}
+            shown |= _bars(instrument, load, storage.settings) | metadata.fields(
+                vars(result_of(load))
+            )
+        event = dg.AssetMaterialization if load else dg.AssetObservation
         for key in keys[symbol]:
-            event = dg.AssetMaterialization if load else dg.AssetObservation
-            yield event("instrument_bars", metadata=shown, partition=key)
+            tags = metadata.version_tag(version)
+            yield event("instrument_bars", metadata=shown, partition=key, tags=tags)
             reviews[key] = checks.Review(_faults(findings[symbol], traded), stored, page)
     yield from checks.evaluations(instance, "instrument_bars", reviews)
 

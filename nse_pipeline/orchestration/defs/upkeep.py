@@ -138,7 +138,7 @@ def _ask(
 
 
 def _of_replies(storage: Storage, outcomes: Sequence[Outcome]) -> metadata.Metadata:
-    rows = sum(outcome.load.rows_accepted for outcome in outcomes if outcome.parsed)
+    rows = sum(outcome.load.rows_accepted for outcome in outcomes if outcome.load)
     return {"rows": rows, "replies": len(outcomes)} | metadata.page(
         Links.of(storage.settings).market()
     )
