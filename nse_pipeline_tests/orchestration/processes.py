@@ -55,8 +55,8 @@ class Ui:
 
 
 @contextmanager
-def serving(log, *arguments, **variables):
-    port = free_port()
+def serving(log, *arguments, port=None, **variables):
+    port = port or free_port()
     with running([*COMMAND, *arguments, "--port", str(port)], log, **variables) as process:
         wait_for(lambda: process.poll() is not None or b"UI is at" in log.read_bytes(), "the UI")
         assert process.poll() is None

@@ -45,7 +45,7 @@ def test_a_click_stores_and_shows_the_last_30_days(database, market, instance):
     assert (partition, shown["inserted"]) == ("FAKE0001", 30)
     assert (shown["request_from"], shown["last_trading_date"]) == (str(ago(29)), str(ago(0)))
     assert shown["capture_sha256"] == captured["capture_sha256"] and HISTORY in shown["source_url"]
-    assert list(shown)[:3] == ["message", "chart", "bars"]  # the result comes before the counters
+    assert list(shown)[:3] == ["result", "chart", "bars"]  # the result comes before the counters
     assert shown["chart"] == captured["page"] == "http://127.0.0.1:3001/share/FAKE0001"
     served = market.history("FAKE0001", ago(29), ago(0))
     assert [(row.data["date"], row.data["close"]) for row in shown["bars"].records] == [

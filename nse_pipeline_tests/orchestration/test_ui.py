@@ -14,26 +14,61 @@ import nse_pipeline as nse
 from nse_pipeline.domain.days import days_in
 from nse_pipeline.orchestration.instance import open_instance
 from nse_pipeline.settings import Settings
-from nse_pipeline.standin import HISTORY, Answer
+from nse_pipeline.standin import HISTORY, Answer, Market
 from nse_pipeline_tests.browser import chromium
-from nse_pipeline_tests.orchestration.processes import COMMAND, PATIENCE, serving, wait_for
+from nse_pipeline_tests.orchestration.processes import (
+    COMMAND,
+    LOCATION,
+    PATIENCE,
+    serving,
+    wait_for,
+)
 from nse_pipeline_tests.orchestration.runs import ago, check_results, materializations
 from nse_pipeline_tests.support.postgres import free_port
 
+pytestmark = pytest.mark.slow
+
+BACKFILL = """mutation($what: LaunchBackfillParams!) {
+    launchPartitionBackfill(backfillParams: $what) {
+        ... on LaunchBackfillSuccess { backfillId } } }"""
 JOBS = "/locations/nse_pipeline.definitions/jobs"
+MAIN = "populate_daily_bars"
+LONG = "ops: {instrument_csv: {config: {start: 2025-03-01, end: 2025-03-31}}}"
 
 
 @contextmanager
 def browsing(ui):
     with chromium() as browser:
-        page = browser.new_page(base_url=ui.url, viewport={"width": 1400, "height": 900})
-        page.route(lambda url: not url.startswith(ui.url), lambda route: route.abort())
-        page.set_default_timeout(PATIENCE * 1000)
-        yield page
+        window = browser.new_context(base_url=ui.url, viewport={"width": 1280, "height": 900})
+        own = (f"{ui.url}/", f"http://127.0.0.1:{ui.port + 1}/")
+        window.route(lambda url: not url.startswith(own), lambda route: route.abort())
+        window.set_default_timeout(PATIENCE * 1000)
+        yield window.new_page()
 
 
 def history(home):
     return dg.DagsterInstance.from_config(str(home / "dagster"))
+
+
+def runs(instance, job):
+    return instance.get_runs(dg.RunsFilter(job_name=job))
+
+
+def from_the_failed_check_to_nses_line(page, bad):
+    """By clicks alone."""
+    page.get_by_role("link", name="Catalog").click()
+    page.get_by_role("link", name="instrument_bars").first.click()
+    page.get_by_role("tab", name="Checks").click()
+    expect(page.get_by_text("Succeeded").nth(2)).to_be_visible(timeout=PATIENCE * 1000)
+    page.get_by_text("ohlc_range").first.click()
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name=f"/share/{bad.symbol}").click()
+    share = opened.value
+    share.locator(".boxlayer path").first.wait_for()  # a candle
+    share.locator("tr.finding").get_by_role("link", name=str(bad.day)).click()
+    line = share.locator("pre.line").first.inner_text()
+    assert bad.symbol in line and f"{bad.open:,}" in line
+    share.close()
 
 
 def add_and_launch(page, symbol):
@@ -47,20 +82,18 @@ def add_and_launch(page, symbol):
 
 
 def test_a_newcomer_loads_a_share_and_stops_the_ui(standin, market, home, tmp_path):
+    bars = [row for day in market.sessions for row in market.sessions[day]]
+    sound = market.sessions[ago(3)][0]
+    bad = sound._replace(open=sound.high + 1)
+    standin.market = Market.of(bad if row == sound else row for row in bars)
     Path(".env").write_text("NSE_PIPELINE_ARCHIVE_URL=raw\n", encoding="utf-8")
     with serving(tmp_path / "ui.log", "ui") as ui, browsing(ui) as page, history(home) as instance:
         assert not standin.log
         add_and_launch(page, "FAKE0001")
-        wait_for(lambda: instance.get_runs()[0].is_finished, "the run")
+        wait_for(lambda: runs(instance, MAIN)[0].is_finished, "the run")
         assert len(nse.read_bars("FAKE0001")) == 30 and (tmp_path / "raw" / "blobs").is_dir()
 
-        page.goto("/assets/instrument_bars?view=checks")
-        page.get_by_text("ohlc_range").first.wait_for()
-        expect(page.get_by_text("Succeeded")).to_have_count(4, timeout=PATIENCE * 1000)
-        page.goto("/assets/instrument_bars?view=partitions&partition=FAKE0001")
-        page.get_by_text("[Show Markdown]").click()
-        chart = page.get_by_role("img", name="Candlesticks")
-        assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 500
+        from_the_failed_check_to_nses_line(page, bad)
 
         asked = len(standin.log)
         page.goto(f"{JOBS}/populate_daily_bars")
@@ -72,12 +105,20 @@ def test_a_newcomer_loads_a_share_and_stops_the_ui(standin, market, home, tmp_pa
         launchpad.locator(".CodeMirror").first.click()
         page.keyboard.press("ControlOrMeta+A")
         with page.expect_response(lambda reply: "2025-03-31" in (reply.request.post_data or "")):
-            page.keyboard.insert_text(
-                "ops: {instrument_csv: {config: {start: 2025-03-01, end: 2025-03-31}}}"
-            )
+            page.keyboard.insert_text(LONG)
         launchpad.get_by_role("button", name="Materialize").click()
         page.get_by_text(re.compile("REQUEST_WINDOW_EXCEEDED.* 31 days")).first.wait_for()
-        assert len(instance.get_runs()) == 1 and len(standin.log) == asked
+
+        instance.add_dynamic_partitions("instruments", ["FAKE0002"])
+        job = {
+            "partitionSetName": "populate_daily_bars_partition_set",
+            "repositorySelector": LOCATION,
+        }
+        what = {"selector": job, "partitionNames": ["FAKE0001", "FAKE0002"], "runConfigData": LONG}
+        name = ui.ask(BACKFILL, what=what)["launchPartitionBackfill"]["backfillId"]
+        error = wait_for(lambda: instance.get_backfill(name).error, "the backfill's refusal")
+        assert "REQUEST_WINDOW_EXCEEDED" in error.message and "31 days" in error.message
+        assert len(runs(instance, MAIN)) == 1 and len(standin.log) == asked
 
         nse.populate_daily_bars("FAKE0002")
         wait_for(lambda: len(materializations(instance, "instrument_bars")) > 1, "the fetch")
@@ -92,13 +133,13 @@ def test_a_newcomer_loads_a_share_and_stops_the_ui(standin, market, home, tmp_pa
         wait_for(lambda: standin.log[-1].params.get("symbol") == "FAKE0003", "the request")
         ui.process.terminate()
         assert ui.process.wait(PATIENCE) == 0
-        wait_for(lambda: instance.get_runs()[0].is_finished, "the run to be cancelled")
-        assert instance.get_runs()[0].status == dg.DagsterRunStatus.CANCELED
+        wait_for(lambda: runs(instance, MAIN)[0].is_finished, "the run to be cancelled")
+        assert runs(instance, MAIN)[0].status == dg.DagsterRunStatus.CANCELED
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", ui.port))
 
 
-def test_the_daemon_runs_the_sensor_and_a_backfill(standin, market, home, tmp_path):
+def test_the_daemon_runs_the_sensor_and_a_backfill(standin, market, home, tmp_path, webhook):
     with open_instance(Settings()) as instance:  # as a power cut leaves it
         instance.add_run(dg.DagsterRun("load_market", status=dg.DagsterRunStatus.STARTING))
     standin.withhold(ago(0))
@@ -122,8 +163,18 @@ def test_the_daemon_runs_the_sensor_and_a_backfill(standin, market, home, tmp_pa
 
         standin.publish(ago(0))
         expected = dict.fromkeys(map(str, days_in(ago(15), ago(0))), True)
-        wait_for(lambda: sum(run.is_finished for run in instance.get_runs()) > 3, "the runs")
-        assert [run.is_success for run in instance.get_runs()] == [True, True, True, False]
+        wait_for(
+            lambda: sum(run.is_success for run in runs(instance, "load_market")) > 2, "the runs"
+        )
+        assert [run.is_success for run in runs(instance, "load_market")] == [True] * 3 + [False]
         for name in ("ohlc_range", "rejected_rows", "missing_session", "other_checks"):
             assert check_results(instance, "market_bars", name) == expected
         assert nse.status(ago(0)).required_day_is_in and nse.status().bars == 3 * 16
+
+        standin.script("*", 403, repeat=True)
+        nse.sync(start=ago(1))
+        page.goto("/assets/nse_access?view=checks&checkDetail=not_paused")
+        wait_for(lambda: check_results(instance, "nse_access", "not_paused"), "the pause")
+        page.reload()
+        page.get_by_text(re.compile("paused until .* materialize nse_access")).first.wait_for()
+        wait_for(lambda: any(told["event"] == "run_failed" for told in webhook), "the webhook")

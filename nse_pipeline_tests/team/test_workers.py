@@ -4,11 +4,13 @@ import os
 import re
 from contextlib import ExitStack, suppress
 from datetime import date
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import dagster as dg
+import httpx
 import pytest
 
 import nse_pipeline as nse
@@ -24,12 +26,19 @@ from nse_pipeline_tests.orchestration.processes import (
     serving,
     wait_for,
 )
-from nse_pipeline_tests.orchestration.runs import ago, check_results, recent_market
+from nse_pipeline_tests.orchestration.runs import (
+    ago,
+    check_results,
+    materializations,
+    recent_market,
+)
+from nse_pipeline_tests.support.postgres import free_port
 
 pytestmark = [pytest.mark.team, pytest.mark.filterwarnings("ignore:.*never loaded")]
 
 START, END = date(2024, 7, 8), date(2025, 7, 7)
 INTERVAL = 0.02
+MAIN, MARKET = "populate_daily_bars", "load_market"
 
 BACKFILL = """mutation($what: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $what) { __typename } }"""
@@ -44,6 +53,10 @@ def machine(tmp_path, name, team):
     (folder := tmp_path / name).mkdir()
     own = {"NSE_PIPELINE_HOME": str(folder / "home"), "XDG_STATE_HOME": str(folder / "state")}
     return folder / "log", team | own | {"NSE_PIPELINE_REQUEST_INTERVAL_SECONDS": str(INTERVAL)}
+
+
+def runs_of(instance, job):
+    return instance.get_runs(dg.RunsFilter(job_name=job))
 
 
 def click(ui, instance, symbol):
@@ -71,6 +84,7 @@ def process_arguments():
 def test_two_workers_backfill_a_year_though_one_is_killed(
     team, standin, tmp_path, request, monkeypatch
 ):
+    monkeypatch.setenv("NSE_PIPELINE_DATASETS", "delivery")
     if os.environ.get("NSE_TEST_DATA"):
         standin.serve_folder(request.getfixturevalue("real_data") / "bhav_udiff" / "year")
     else:
@@ -82,13 +96,15 @@ def test_two_workers_backfill_a_year_though_one_is_killed(
     for name, value in team.items():
         monkeypatch.setenv(name, value)
     days = [str(day) for day in days_in(START, END)]
+    port = free_port()
+    team["NSE_PIPELINE_PAGES_URL"] = f"http://127.0.0.1:{port + 1}"
     with ExitStack() as stack:
         workers = []
         for name in ("first", "second"):
             log, variables = machine(tmp_path, name, team)
             workers.append(stack.enter_context(running([*COMMAND, "worker"], log, **variables)))
         log, variables = machine(tmp_path, "ui", team)
-        ui = stack.enter_context(serving(log, "ui", **variables))
+        ui = stack.enter_context(serving(log, "ui", port=port, **variables))
 
         job = {"partitionSetName": "load_market_partition_set", "repositorySelector": LOCATION}
         launched = ui.ask(BACKFILL, what={"selector": job, "partitionNames": days})
@@ -97,19 +113,25 @@ def test_two_workers_backfill_a_year_though_one_is_killed(
         instance = stack.enter_context(open_instance(Settings()))
         wait_for(lambda: len(standin.log) > 60 and both_are_asking(standin.log[-10:]), "both")
         workers[0].kill()
-        wait_for(lambda: all(run.is_finished for run in instance.get_runs()), "the runs", 900)
-        runs = instance.get_runs()
+        wait_for(lambda: all(run.is_finished for run in runs_of(instance, MARKET)), "the runs", 900)
+        runs = runs_of(instance, MARKET)
         assert [run.status for run in runs] == [dg.DagsterRunStatus.SUCCESS] * 4
         events = "\n".join(str(entry) for run in runs for entry in instance.all_logs(run.run_id))
-        assert sorted(check_results(instance, "market_bars", "missing_session")) == days
+        # The days between two runs' ranges are proved closed only once both have ended.
+        checked = partial(check_results, instance, "market_bars", "missing_session")
+        wait_for(lambda: checked() == dict.fromkeys(days, True), "every day's result")
         seen = [events.encode(), str(ui.ask(PAGES)).encode(), *process_arguments()]
         nse.export(tmp_path / "team.csv")
 
         # The main job's steps pass their values with no shared disk.
         standin.market = recent_market()
         click(ui, instance, "FAKE0001")
-        wait_for(lambda: instance.get_runs()[0].is_finished, "the click")
+        wait_for(lambda: runs_of(instance, MAIN)[0].is_finished, "the click")
         assert len(nse.read_bars("FAKE0001", ago(29))) == 30
+        link = materializations(instance, "instrument_bars")[-1][1]["chart"]
+        assert (
+            "FAKE0001" in httpx.get(link, timeout=PATIENCE, trust_env=False).raise_for_status().text
+        )
 
         # With no worker left, a run waits, and does not outlive the UI.
         workers[1].terminate()
@@ -117,7 +139,7 @@ def test_two_workers_backfill_a_year_though_one_is_killed(
         waiting = click(ui, instance, "FAKE0002")
         wait_for(lambda: "Submitting celery" in str(instance.all_logs(waiting)), "the step")
         ui.process.terminate()
-        wait_for(lambda: instance.get_runs()[0].status.value == "CANCELED", "the cancellation")
+        wait_for(lambda: runs_of(instance, MAIN)[0].status.value == "CANCELED", "the cancellation")
 
     assert len(set(re.findall(r"'Celery worker': TextMetadataValue\(text='(.+?)'", events))) == 2
     assert "The step goes to another" in events
