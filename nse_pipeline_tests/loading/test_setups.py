@@ -9,6 +9,7 @@ import pytest
 import nse_pipeline as nse
 from nse_pipeline.cli.main import run
 from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.formats import limits
 from nse_pipeline.loading.scratch import scratch_folder
 from nse_pipeline.standin import writers
 from nse_pipeline.store import bulk
@@ -156,3 +157,12 @@ def test_verify_removes_only_the_scratch_that_a_killed_run_left(home):
         assert nse.verify().ok
         assert set(home.glob("scratch-*")) == {own, in_use}
     assert list(home.glob("scratch-*")) == [own]
+
+
+def test_a_rebuild_refuses_to_lose_a_file_that_it_can_no_longer_read(monkeypatch):
+    three_commits()
+    before = tables()
+    monkeypatch.setattr(limits, "LINE_BYTES", 10)
+    with pytest.raises(StorageError, match="is stored, but is refused now"):
+        nse.rebuild()
+    assert tables() == before

@@ -7,11 +7,12 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.cli.main import run
+from nse_pipeline.datasets.catalog import DATASETS
 from nse_pipeline.domain.days import now
 from nse_pipeline.errors import StorageError, UsageError
 from nse_pipeline.loading.loader import load
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.standin import Market, Rename, writers
+from nse_pipeline.standin import Market, Rename, invent_market, mto, writers
 from nse_pipeline_tests.formats.samples import quote_csv, zipped
 from nse_pipeline_tests.loading.files import (
     DAYS,
@@ -224,3 +225,18 @@ def test_the_commands(capsys):
     listed = output("captures").splitlines()
     assert (len(listed), "withdrawn" in listed[4], "refused: " in listed[5]) == (6, True, True)
     output("withdraw", "nothing", status=2)
+
+
+@pytest.mark.slow
+def test_any_dataset_can_be_withdrawn_as_if_it_had_never_come(standin):
+    standin.market, standin.meetings = invent_market(DAYS[0], DAYS[2], 12), True
+    nse.sync(start=DAYS[0], end=DAYS[2])
+    nse.populate_daily_bars(standin.market.companies[0].symbol, DAYS[0], DAYS[2])
+    bring("delivery.dat", mto.write(standin.market, DAYS[0]))
+    stored = [row for row in nse.list_captures() if row.outcome == "stored"]
+    assert {row.kind for row in stored} == set(DATASETS)
+    for kind in reversed(DATASETS):
+        nse.withdraw([row.id for row in stored if row.kind == kind])
+        assert nse.verify().problems == [], kind
+    left = {name for name, rows in tables().items() if rows and name != "bars"}
+    assert (left, closes()) == ({"captures", "loads", "factors_cover"}, {})
