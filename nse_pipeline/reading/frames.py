@@ -1,23 +1,25 @@
 """pandas frames for notebooks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nse_pipeline.domain.adjustment import Adjust
-from nse_pipeline.domain.bars import PUBLIC_COLUMNS, Flag, dates, ints
+from nse_pipeline.adjusting.action_cover import DAYS
+from nse_pipeline.domain.adjustment import Adjust, Step
+from nse_pipeline.domain.bars import PUBLIC_COLUMNS, Flag
 from nse_pipeline.domain.days import DateLike
 from nse_pipeline.domain.indices import Index
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.reading.periods import Grouping, Interval, Periods
 from nse_pipeline.reading.query import Query
+from nse_pipeline.reading.scaling import Floats, Scaling
 from nse_pipeline.settings import Settings
+from nse_pipeline.store.histories import Histories
 from nse_pipeline.store.snapshot import Names, Snapshot
 
-_WIDE = ("symbol", "date", "close")
+_Values = Callable[[Query, Histories, list[list[Step]]], Floats]
 
 
 def read_bars(
@@ -74,9 +76,9 @@ def read_closes(
 
     The parameters are those of `read_bars`.
     """
-    query = Query(start, end, adjust, _WIDE, False, adjust_to, infer, interval)
+    query = Query(start, end, adjust, ["close"], False, adjust_to, infer, interval)
     with open_snapshot(settings, instruments, as_of) as snapshot:
-        frame = _wide(snapshot, query.tables(snapshot))
+        frame = _wide(snapshot, query, _closes, to_basis=True)
     query.notices.warn()
     return frame
 
@@ -97,42 +99,38 @@ def read_returns(
 
     The parameters are those of `read_bars`. It needs no actions after the range's end.
     """
-    query = Query(start, end, adjust, _WIDE, False, adjust_to, infer, interval)
+    query = Query(start, end, adjust, ["close"], False, adjust_to, infer, interval)
     with open_snapshot(settings, instruments, as_of) as snapshot:
-        frame = _wide(snapshot, _returns(snapshot, query))
+        frame = _wide(snapshot, query, _growth, to_basis=False) - 1
     query.notices.warn()
     return frame
 
 
-def _returns(snapshot: Snapshot, query: Query) -> Iterator[pa.Table]:
-    periods = query.interval and Periods(snapshot, query.interval, query.span)
-    for bars, shown, steps in query.batches(snapshot, ["close"], to_basis=False):
-        closes = bars["close"]
-        before = np.where(bars.follows, np.roll(closes, 1), np.nan)
-        for number, instrument in enumerate(bars.instruments):
-            if isinstance(instrument, Index):
-                before[bars["flags"] & Flag.AFTER_GAP.value != 0] = np.nan
-                continue
-            unknown = [bars.row_from(number, join.date) for join in instrument.joins]
-            if adjust := query.adjust:
-                unknown, row = [], bars.row_from(number, query.span[0])
-                # A first return can reach back to before the actions begin.
-                if row and bars.follows[row]:
-                    after, until = bars.days[row - 1 : row + 1].tolist()
-                    unknown = [row] * bool(
-                        query.factors.cover.holes(instrument, adjust, after, until)
-                    )
-                for step in steps[number]:
-                    factor = np.nan if step.unresolved(adjust) else float(step.factor(adjust))
-                    before[bars.row_from(number, step.day)] *= factor
-            before[[row for row in unknown if row is not None]] = np.nan
-        growth, owner, days = (closes / before)[shown], bars.owner[shown], bars.days[shown]
-        if periods:
-            grouping = Grouping(periods, bars, shown)
-            growth = np.multiply.reduceat(growth, grouping.firsts)
-            owner, days = owner[grouping.firsts], grouping.days
-        symbols = pa.array([instrument.symbol for instrument in bars.instruments])
-        yield pa.table([symbols.take(owner), dates(days), growth - 1], names=_WIDE)
+def _closes(query: Query, bars: Histories, steps: list[list[Step]]) -> Floats:
+    closes = Scaling(bars, steps, query.adjust or "splits").floats("close")
+    return np.asarray(closes.to_numpy(zero_copy_only=False))
+
+
+def _growth(query: Query, bars: Histories, steps: list[list[Step]]) -> Floats:
+    """Each close over the adjusted close before it."""
+    closes = bars["close"]
+    before = np.where(bars.follows, np.roll(closes, 1), np.nan)
+    for number, instrument in enumerate(bars.instruments):
+        if isinstance(instrument, Index):
+            before[bars["flags"] & Flag.AFTER_GAP.value != 0] = np.nan
+        elif adjust := query.adjust:
+            for step in steps[number]:
+                factor = np.nan if step.unresolved(adjust) else float(step.factor(adjust))
+                before[bars.row_from(number, step.day)] *= factor
+            # A first return can reach back to before the actions begin.
+            if (row := bars.row_from(number, query.span[0])) and bars.follows[row]:
+                after, until = bars.days[row - 1 : row + 1].tolist()
+                if query.factors.cover.holes(instrument, adjust, after, until):
+                    before[row] = np.nan
+        else:
+            rows = (bars.row_from(number, join.date) for join in instrument.joins)
+            before[[row for row in rows if row is not None]] = np.nan
+    return np.asarray(closes / before)
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:
@@ -159,22 +157,30 @@ def _joined(schema: pa.Schema, tables: Iterable[pa.Table]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _wide(snapshot: Snapshot, tables: Iterable[pa.Table]) -> pd.DataFrame:
+def _wide(snapshot: Snapshot, query: Query, values_of: _Values, to_basis: bool) -> pd.DataFrame:
+    """Dates by symbols. Named instruments have a column even if they have no bar."""
     named = [] if snapshot.names is None else snapshot.instruments
     places = {instrument.symbol: number for number, instrument in enumerate(named)}
-    parts, traded = [], np.zeros(1, bool)
-    for table in tables:
-        runs = pc.run_end_encode(table["symbol"].combine_chunks())
-        owners = [places.setdefault(symbol, len(places)) for symbol in runs.values.to_pylist()]
-        days = ints(table["date"])
-        traded = np.pad(traded, (0, max(days.max() + 1 - len(traded), 0)))
+    periods = query.interval and Periods(snapshot, query.interval, query.span)
+    parts, traded = [], np.zeros(DAYS, bool)
+    for bars, shown, steps in query.batches(snapshot, ["close"], to_basis):
+        values = values_of(query, bars, steps)[shown]
+        owner, days = bars.owner[shown], bars.days[shown]
+        if periods:
+            grouping = Grouping(periods, bars, shown)
+            closes = values[grouping.lasts]
+            values = closes if to_basis else np.multiply.reduceat(values, grouping.firsts)
+            owner, days = owner[grouping.firsts], grouping.days
+        edges = owner.searchsorted(range(len(bars.instruments) + 1)).tolist()
+        for instrument, first, stop in zip(bars.instruments, edges, edges[1:], strict=False):
+            if first < stop:
+                place = places.setdefault(instrument.symbol, len(places))
+                parts.append((place, days[first:stop], values[first:stop]))
         traded[days] = True
-        parts.append((owners, np.diff(runs.run_ends, prepend=0), days, table["close"].to_numpy()))
     row_of_day = np.cumsum(traded) - 1
-    # Each symbol's values lie together, as they do in the parts and in a frame.
-    grid = np.full((len(places), int(traded.sum())), np.nan)
-    for owners, lengths, days, values in parts:
-        grid.ravel()[np.repeat(owners, lengths) * grid.shape[1] + row_of_day[days]] = values
+    grid = np.full((len(places), int(traded.sum())), np.nan)  # a frame keeps each column together
+    for place, days, values in parts:
+        grid[place][row_of_day[days]] = values
     sessions = np.flatnonzero(traded).astype("datetime64[D]").astype("datetime64[ns]")
-    index, columns = pd.DatetimeIndex(sessions, name="date"), pd.Index(list(places), name="symbol")
-    return pd.DataFrame(grid.T, index, columns, copy=False)
+    index = pd.DatetimeIndex(sessions, name="date")
+    return pd.DataFrame(grid.T, index, pd.Index(list(places), str, name="symbol"), copy=False)

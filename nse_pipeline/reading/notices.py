@@ -69,12 +69,13 @@ class Notices:
         asked = slice(max(first, 0), max(last + 1, 0))
         if not unloaded[asked].any():
             return
-        lacking = np.zeros(len(unloaded), bool)
-        lacking[asked] = unloaded[asked]
+        lacking = unloaded[asked]
         if snapshot.names:  # part of a day's file may be all that this share needs
-            lacking[[day for day in traded if day < len(lacking)]] = False
+            lacking = lacking & ~np.isin(np.arange(len(unloaded))[asked], traded)
         if lacking.any():
-            self._unloaded = lacking if self._unloaded is None else self._unloaded | lacking
+            if self._unloaded is None:
+                self._unloaded = np.zeros(len(unloaded), bool)
+            self._unloaded[asked] |= lacking
             if instrument and snapshot.names:
                 self._short.append(instrument.symbol)
 

@@ -75,10 +75,10 @@ class Grouping:
         period = periods.of_day[days]
         starts = (np.diff(owner, prepend=-1) != 0) | (np.diff(period, prepend=-1) != 0)
         self._group, self.firsts = np.cumsum(starts), np.flatnonzero(starts)
-        self._lasts = np.append(self.firsts[1:], len(days)) - 1
+        self.lasts = np.append(self.firsts[1:], len(days)) - 1
         owner, period = owner[self.firsts], period[self.firsts]
         # One date for all instruments, so that their closes line up.
-        self.days = np.maximum(days[self._lasts], periods.last_sessions[period])
+        self.days = np.maximum(days[self.lasts], periods.last_sessions[period])
         self.incomplete = np.zeros(len(owner), bool)
         edges = owner.searchsorted(range(len(bars.instruments) + 1))
         for instrument, first, stop in zip(bars.instruments, edges, edges[1:], strict=False):
@@ -91,7 +91,7 @@ class Grouping:
         if name == "vwap":
             return pa.nulls(len(self.firsts), daily.type)
         if name not in _COMBINED_BY:
-            return daily.take(self.firsts if name in ("open", "prev_close") else self._lasts)
+            return daily.take(self.firsts if name in ("open", "prev_close") else self.lasts)
         groups = pa.table({"group": self._group, name: daily}).group_by("group", use_threads=False)
         whole = pc.ScalarAggregateOptions(skip_nulls=False)
         combined = groups.aggregate([(name, _COMBINED_BY[name], whole)]).sort_by("group")

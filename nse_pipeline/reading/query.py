@@ -176,7 +176,7 @@ class Query:
                 flags |= grouping.incomplete * Flag.INCOMPLETE.value
             return _named(flags)
         column = self._daily(name, bars, scaling)
-        column = column if shown.all() else column.filter(shown)
+        column = column if shown.all() else column.filter(pa.array(shown))
         return grouping.combine(name, column) if grouping else column
 
     def _daily(self, name: str, bars: Histories, scaling: Scaling | None) -> pa.Array:
@@ -186,7 +186,9 @@ class Query:
             return dates(bars.days)
         if scaling and name in (*PRICES, *QUANTITIES):
             return scaling.decimals(name) if self.exact else scaling.floats(name)
-        column = bars.table["symbol" if name == "traded_as" else name]
+        if name == "traded_as":
+            return bars.table["symbol"].cast(pa.string())
+        column = bars.table[name]
         if name not in MONEY:
             return column
         if self.exact:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from nse_pipeline.domain.bars import Ints, Mask, ints
 from nse_pipeline.domain.days import FIRST_SESSION, day_number, today
-from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.store import bars
+from nse_pipeline.domain.identity import Instrument, SymbolSpan
+from nse_pipeline.store import bars, sqlite_spans
 from nse_pipeline.store.database import Connection
 
 _DAYS_AT_ONCE = 300_000  # instruments times calendar days
@@ -67,26 +67,46 @@ def histories(
         traded = instrument.traded or (today(), today())
         size += max((min(end, traded[1]) - max(first, traded[0])).days, 0) + 1
         if size >= _DAYS_AT_ONCE or number == len(instruments):
-            symbols = {symbol for instrument in chunk for symbol in instrument.symbols}
-            names = list(dict.fromkeys(["symbol", "date", *columns]))
-            yield _arrange(chunk, bars.bars(connection, symbols, start, end, names, known), start)
+            yield _read(connection, chunk, start, end, columns, known)
             chunk, size = [], 0
 
 
-def _arrange(instruments: list[Instrument], table: pa.Table, start: date) -> Histories:
-    spans = sorted((*span, n) for n, found in enumerate(instruments) for span in found.spans)
-    symbols = list(dict.fromkeys(span[0] for span in spans))
-    code = {symbol: n << 20 for n, symbol in enumerate(symbols)}
-    starts = np.array([code[symbol] + max(day_number(day), 0) for symbol, day, _, _ in spans])
-    untils = np.array([code[symbol] + day_number(day) for symbol, _, day, _ in spans])
-    days = ints(table["date"])
-    keys = ints(pc.index_in(table["symbol"], pa.array(symbols))) << 20 | days
-    at = np.searchsorted(starts, keys, side="right") - 1
-    owner = np.array([span[3] for span in spans])[at]
+def _read(
+    connection: Connection,
+    instruments: list[Instrument],
+    start: date,
+    end: date,
+    columns: Sequence[str],
+    known: int | None,
+) -> Histories:
+    spans = [span for instrument in instruments for span in instrument.spans]
+    owners = np.repeat(np.arange(len(instruments)), [len(one.spans) for one in instruments])
+    names = list(dict.fromkeys(["symbol", "date", *columns]))
+    quick = spans and known is None and connection.dialect.name == "sqlite"
+    if not quick or not (found := sqlite_spans.fetch(connection, spans, start, end, names)):
+        symbols = {span.symbol for span in spans}
+        found = _held(spans, bars.bars(connection, symbols, start, end, names, known))
+    table, owner, days = found[0], owners[found[1]], ints(found[0]["date"])
 
-    rows = np.flatnonzero((at >= 0) & (keys < untils[at]))
-    rows = rows[np.argsort(owner[rows] << 20 | days[rows], kind="stable")]
-    early = days[rows] < day_number(start)
-    superfluous = np.append(early[1:] & (np.diff(owner[rows]) == 0), False)[: len(rows)]
-    rows = rows[~superfluous]
-    return Histories(instruments, table.take(rows), owner[rows], days[rows])
+    keys = owner << 20 | days
+    order = None if (keys[1:] > keys[:-1]).all() else np.argsort(keys, kind="stable")
+    if order is not None:
+        owner, days = owner[order], days[order]
+    early = np.flatnonzero(days[1:] < day_number(start))
+    if len(superfluous := early[owner[early] == owner[early + 1]]):
+        order = np.arange(len(days)) if order is None else order
+        order, owner, days = (np.delete(each, superfluous) for each in (order, owner, days))
+    return Histories(instruments, table if order is None else table.take(order), owner, days)
+
+
+def _held(spans: Sequence[SymbolSpan], table: pa.Table) -> tuple[pa.Table, Ints]:
+    """The rows that lie in some span, and the index of each one's."""
+    order = sorted(range(len(spans)), key=spans.__getitem__)
+    symbols = sorted({span.symbol for span in spans})
+    code = {symbol: n << 20 for n, symbol in enumerate(symbols)}
+    starts = np.array([code[spans[n].symbol] + max(day_number(spans[n].start), 0) for n in order])
+    untils = np.array([code[spans[n].symbol] + day_number(spans[n].until) for n in order])
+    keys = ints(pc.index_in(table["symbol"], pa.array(symbols))) << 20 | ints(table["date"])
+    at = np.searchsorted(starts, keys, side="right") - 1
+    held = (at >= 0) & (keys < untils[at])
+    return table.filter(held), np.array(order)[at[held]]
