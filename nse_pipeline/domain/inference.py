@@ -131,9 +131,13 @@ def _lasts(gap: Gap) -> bool:
 
 def _usual_jump(gap: Gap) -> float:
     """The log of its largest recent move beyond the band, if it is prone to those. Else 0."""
-    jumps = [abs(log(b / a)) for a, b in pairwise(gap.earlier) if abs(b / a - 1) > BAND]
+    jumps = _jumps(gap.earlier)
     by_chance = 0 if _may_have_wide_band(gap) else 1  # one alone may have been an action
     return max(jumps) if len(jumps) > by_chance and not gap.new_isin else 0
+
+
+def _jumps(closes: Sequence[int]) -> list[float]:
+    return [abs(log(b / a)) for a, b in pairwise(closes) if abs(b / a - 1) > BAND]
 
 
 def _may_have_wide_band(gap: Gap) -> bool:
@@ -163,10 +167,13 @@ def _doubt(gap: Gap, lasts: bool) -> str | None:
         return idle
     if gap.fund and left > 0.6:
         return "a fund's price can stray that far"
-    cheap_and_thin = gap.before < _CHEAP and (gap.days > _WEEK or _usual_jump(gap))
-    widest = 0.73 if gap.before >= _CHEAP // 2 else 0.6
-    if cheap_and_thin or (_may_have_wide_band(gap) and left > widest):
-        return "a share this cheap can have a wider band"
+    if gap.before < _CHEAP and (gap.days > _WEEK or _usual_jump(gap)):
+        return "a share this cheap and thin can have a wider band"
+    if _may_have_wide_band(gap):
+        # The band was 25% below ₹20 and 50% below ₹10, so only a calm share's halving tells.
+        calm = len(gap.earlier) >= 10 and gap.later and not _jumps([gap.close, *gap.later])
+        if not calm or left > (0.73 if gap.before >= _CHEAP // 2 else 0.6):
+            return "a share this cheap can have a wider band"
     return None
 
 

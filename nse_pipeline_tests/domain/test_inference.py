@@ -77,6 +77,7 @@ def test_a_band_around_the_open_shows_that_no_ratio_set_the_price():
         ((100, 200), {}, "new ISIN"),
         ((300, 210), {"fund": True}, "fund"),
         ((12, 9), {}, "cheap"),
+        ((5.5, 2.75), {"later": [1.4, 2.1, 3.15]}, "cheap"),  # from limit to limit
     ],
 )
 def test_what_may_be_a_real_move_is_a_break_and_never_a_factor(prices, context, reason):

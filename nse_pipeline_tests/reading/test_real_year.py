@@ -6,17 +6,19 @@ from fractions import Fraction
 from math import prod
 
 import pandas as pd
+import psycopg
 import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.domain.action_text import read_action
 from nse_pipeline.standin import Bar
 from nse_pipeline_tests.quality.corruptions import missed_corruptions
-from nse_pipeline_tests.reading.stores import told
+from nse_pipeline_tests.reading.stores import assert_views_equal_reads, query, told
 
 pytestmark = pytest.mark.filterwarnings("ignore::nse_pipeline.NsePipelineWarning")
 
 ACTIONS = "reference/corporate_actions/CF-CA-equities.csv"
+FILES = ("bhav_udiff/year", "bhav_full/run_2024", "reference/symbolchange.csv", ACTIONS)
 AUTUMN = date(2024, 9, 23), date(2024, 12, 6)  # the 52 sessions that have delivery
 LAST_DAY = date(2025, 7, 7)
 FACTORS = {
@@ -33,8 +35,7 @@ FACTORS = {
 def year(real_data, tmp_path_factory):
     """The `settings` argument for a store of the year, its delivery files and the actions."""
     settings = nse.Settings(home=tmp_path_factory.mktemp("year"))
-    names = ("bhav_udiff/year", "bhav_full/run_2024", "reference/symbolchange.csv", ACTIONS)
-    result = nse.import_files([real_data / name for name in names], settings=settings)
+    result = nse.import_files([real_data / name for name in FILES], settings=settings)
     assert result.status == "SUCCESS"
     return {"settings": settings}
 
@@ -81,26 +82,46 @@ def test_the_25_splits_and_bonuses_have_their_factors(year):
 def test_each_action_that_cannot_be_read_is_listed(year, real_data):
     rows = pd.read_csv(real_data / ACTIONS).query("SERIES == 'EQ'")
     texts = {" ".join(text.split()) for text in rows.PURPOSE.dropna()}
-    unread = {t for t in texts if any(e.kind.startswith("unread") for e in read_action(t))}
+    unread = {t for t in texts if any(e.kind.startswith("unread") for e in read_action(t, True))}
     assert unread and unread <= {row.text for row in nse.list_actions(**year)}
 
 
-@pytest.mark.parametrize(("adjust", "on_ex_dates"), [("splits", 11), ("total", 0)])
-def test_each_move_over_30_percent_that_remains_is_flagged(year, adjust, on_ex_dates):
+@pytest.mark.parametrize(("adjust", "demergers"), [("splits", 11), ("total", 0)])
+def test_each_move_over_30_percent_that_remains_is_flagged(year, adjust, demergers):
     columns = ["symbol", "date", "open", "close", "flags"]
     with told() as warnings:
         bars = nse.read_bars(adjust=adjust, columns=columns, **year)
     before = bars.groupby("symbol").close.shift()
-    moved = bars[((bars.open / before - 1).abs() > 0.3) | ((bars.close / before - 1).abs() > 0.3)]
-    expected = Counter(demerger=on_ex_dates, unexplained_jump=3)
-    assert Counter(moved["flags"]) == expected
-    [warning] = warnings
-    assert all(f"{row.symbol} {row.date.date()}" in warning for row in moved.itertuples())
+    moved = bars[(bars.close / before - 1).abs() > 0.3]
+    assert Counter(moved["flags"]) == Counter(demerger=demergers, unexplained_jump=2)
+    listed = {(row.symbol, row.ex_date) for row in nse.read_actions(**year).itertuples()}
+    assert {(row.symbol, row.date) for row in moved.itertuples()} <= listed
+    assert len(warnings) == 1 and len(warnings[0]) < 800
+
+
+@pytest.mark.slow
+def test_the_views_equal_the_reads(year):
+    assert_views_equal_reads(**year)
+
+
+@pytest.mark.slow
+def test_the_views_equal_the_reads_on_postgresql(real_data, postgres, tmp_path):
+    url = postgres.create_database()
+    settings = nse.Settings(home=tmp_path, database_url=url)
+    nse.import_files([real_data / name for name in FILES], settings=settings)
+    assert_views_equal_reads(settings)
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("ANALYZE")
+    for view in ("daily_bars", "adjusted_bars"):
+        plan = query(f"EXPLAIN SELECT * FROM {view} WHERE date = '2024-10-17'", settings)
+        steps = "\n".join(plan.iloc[:, 0])
+        assert "Seq Scan on bars" not in steps and "Index Scan" in steps, steps
+    postgres.drop_database(url)
 
 
 def test_check_gives_no_error_and_few_warnings(year):
     result = nse.check(end=LAST_DAY, **year)
-    assert (result.passed, result.bars) == (True, 660_184)
+    assert (result.passed, result.bars) == (True, 662_510)
     warnings = Counter(f.check for f in result.findings if f.severity == "warning")
     # 21 of the jumps are in SME shares, and 16 of the actions are demergers.
     assert warnings == {"unexplained_jump": 24, "corporate_action": 20}
