@@ -51,7 +51,7 @@ def test_show_says_when_it_has_nothing(bonus, command):
     [
         ("show AAB --format json", 1, "UNKNOWN_INSTRUMENT"),
         ("show AAA --as-of noon --format json", 2, "INVALID_TIME"),
-        ("export bars.xlsx --json", 2, "INVALID_OPTION"),
+        ("export bars.docx --json", 2, "INVALID_OPTION"),
         ("export nowhere/bars.csv --json", 1, "PERSISTENCE_FAILED"),
         ("explain AAA 06-01-2025 --json", 2, "WRONG_USAGE"),
         ("actions AAB --json", 1, "UNKNOWN_INSTRUMENT"),
