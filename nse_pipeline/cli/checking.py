@@ -92,7 +92,7 @@ def _print_findings(findings: list["Finding"], most: int) -> None:
 
 
 def _print_verdict(result: "CheckResult") -> None:
-    from nse_pipeline.domain.findings import SEVERITIES
+    from nse_pipeline.domain.findings import NOT_FOR_ITS_KIND, SEVERITIES
 
     if result.start is None:
         say("No bars are stored. Load them with `nse-pipeline sync`.")
@@ -100,7 +100,8 @@ def _print_verdict(result: "CheckResult") -> None:
         say("No bars in these days.")
     else:
         for name, reason in result.not_checked.items():
-            say(f"not checked: {name}. {reason}")
+            if reason != NOT_FOR_ITS_KIND:
+                say(f"not checked: {name}. {reason}")
     counts = Counter(finding.severity for finding in result.findings)
     tally = ", ".join(f"{severity}: {counts[severity]:,}" for severity in SEVERITIES)
     verdict = result.verdict.replace("_", " ").capitalize()

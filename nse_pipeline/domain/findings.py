@@ -27,6 +27,7 @@ CHECKS = {
     "identity": "No two histories look like one company's, and no change of symbol was refused.",
     "stale": "The store, and each instrument in it, is up to date.",
 }
+NOT_FOR_ITS_KIND = "It does not apply to this kind of instrument."  # a reason for "not checked"
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from nse_pipeline.domain.days import describe_moment, describe_span
-from nse_pipeline.domain.findings import CHECKS, SEVERITIES
+from nse_pipeline.domain.findings import CHECKS, NOT_FOR_ITS_KIND, SEVERITIES
 from nse_pipeline.pages.links import Links
 
 STATIC = Path(__file__).with_name("static")
 _LONGEST_TEXT = 1000
-_UNBROKEN = re.compile(r"\d{4}-\d\d-\d\d|--[a-z-]{1,20}")
+_UNBROKEN = re.compile(r"\d{4}-\d\d-\d\d|--[a-z-]{1,20}|nse-pipeline")
 
 
 def render(template: str, links: Links, **values: Any) -> str:
@@ -58,6 +58,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _TEMPLATES.globals.update(
     CHECKS=CHECKS,
+    NOT_FOR_ITS_KIND=NOT_FOR_ITS_KIND,
     SEVERITIES=SEVERITIES,
     describe_span=describe_span,
     prose=_prose,

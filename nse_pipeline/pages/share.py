@@ -59,6 +59,7 @@ def share_of(
         "adjust": adjust,
         "against": against,
         "notices": notices,
+        "first": table["date"][0].as_py() if len(table) else None,
         "notes": notes,
         "chart": chart,
         "latest": table.slice(max(len(table) - _LATEST, 0)).to_pylist()[::-1],

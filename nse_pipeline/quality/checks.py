@@ -19,7 +19,7 @@ from nse_pipeline.domain.days import (
     now,
     today,
 )
-from nse_pipeline.domain.findings import CHECKS, CheckResult, Fault
+from nse_pipeline.domain.findings import CHECKS, NOT_FOR_ITS_KIND, CheckResult, Fault
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.quality import action_checks, day_checks, history_checks
 from nse_pipeline.quality.gathering import gather
@@ -141,8 +141,8 @@ def _unexamined(scope: Scope, span: Span, compared: bool) -> dict[str, str]:
     connection, (start, end) = scope.snapshot.connection, span
     among = scope.symbols, start, end
     if all(instrument.kind == "index" for instrument in scope.instruments):
-        return dict.fromkeys(CHECKS, "It does not apply to an index.")
-    reasons = {"index_levels": "No index is among them." if scope.named else "No level is stored."}
+        return dict.fromkeys(CHECKS, NOT_FOR_ITS_KIND)
+    reasons = {"index_levels": NOT_FOR_ITS_KIND if scope.named else "No level is stored."}
     if not any(start <= day <= end for day in scope.snapshot.coverage.calendar.sessions):
         reasons["missing_session"] = reasons["row_count"] = (
             "No market file of these days is stored."

@@ -169,7 +169,7 @@ class TestChart:
             assert len(months["x"]) == 180
             assert [months[name][0] for name in ("open", "high", "low", "close")] == [10, 32, 9, 31]
             click_chart(page, "2017-06-15")
-            expect(page.locator("#marks")).to_contain_text("One candle a day")
+            expect(page.locator("#marks")).to_contain_text("by day")
             assert "2017-06-15" in drawn(page)[0]["x"]
             box = page.locator("#chart").bounding_box()
             page.mouse.move(box["x"] + 300, box["y"] + 100)
@@ -178,7 +178,7 @@ class TestChart:
             page.mouse.up()
             expect(page).to_have_url(re.compile(r"#2017-05-\d\d\.\.2017-06-"))
             page.get_by_role("button", name="5Y").click()
-            expect(page.locator("#marks")).to_contain_text("One candle a week")
+            expect(page.locator("#marks")).to_contain_text("by week")
 
 
 @pytest.mark.slow

@@ -141,6 +141,11 @@ class TestShareAndBar:
         reply = own("/share/AAA")
         assert "These prices are as traded" in text(reply) and 'value="none" selected' in reply.text
 
+    def test_a_price_index_is_never_shown_as_a_total_return(self, get):
+        assert "These prices are as traded" in text(get("/share/Mock 50?adjust=total"))
+        assert "It is not compared with Mock 50" in text(get("/share/STAR?adjust=total&against=mock50"))
+        assert "Close 1,001.00" in text(get(f"/share/Mock 50/{DAYS[1]}")).replace("Close", "Close ")
+
     def test_a_bar_leads_to_its_line_and_raw_file(self, get, stored):
         [source] = nse.explain("M&M", BAD_DAY, settings=stored).sources
         reply = get(f"/share/M%26M/{BAD_DAY}")

@@ -78,6 +78,8 @@ function draw() {
   const side = (line, fillcolor) => ({ line: { color: colour(line), width: 1 }, fillcolor });
   const inView = marks.filter((mark) => view[0] <= mark.day && mark.day <= view[1]);
   const kinds = Object.keys(MARKS).filter((kind) => inView.some((mark) => mark.kind === kind));
+  const hasVolume = candles.some((candle) => candle.volume);
+  const floor = hasVolume ? 0.18 : 0.03; // the marks lie above the volume, and under the prices
   const lanes = kinds.length * 0.028;
   const candlesticks = {
     type: "candlestick",
@@ -103,7 +105,7 @@ function draw() {
   const spread = Math.max(...column("high")) / Math.min(...column("low"));
   const tall = inView.filter((mark) => mark.kind !== "dividend");
   const layout = {
-    shapes: tall.length > 12 ? [] : tall.map(({ day, kind }) => rule(iso(day), MARKS[kind][3], 0.2)),
+    shapes: tall.length > 12 ? [] : tall.map(({ day, kind }) => rule(iso(day), MARKS[kind][3], floor)),
     margin: { l: 0, r: 48, t: 4, b: 24 },
     font: { family: getComputedStyle(chart).fontFamily, size: 11, color: colour("--soft") },
     paper_bgcolor: "transparent",
@@ -124,26 +126,26 @@ function draw() {
     },
     yaxis: {
       ...axis,
-      domain: [0.2 + lanes, 1],
+      domain: [floor + lanes + 0.02, 1],
       type: log.checked ? "log" : "linear",
       tickformat: ",~f",
       ...(log.checked && spread > 8 && { dtick: spread > 2000 ? 1 : "D2" }), // 1, 2 and 5
     },
-    yaxis2: { ...axis, domain: [0, 0.16], nticks: 3, showgrid: false, rangemode: "nonnegative" },
-    yaxis3: { domain: [0.18, 0.19 + lanes], range: [-0.5, kinds.length - 0.5], visible: false, fixedrange: true },
+    yaxis2: { ...axis, visible: hasVolume, domain: [0, floor - 0.02], nticks: 3, showgrid: false, rangemode: "nonnegative" },
+    yaxis3: { domain: [floor, floor + lanes + 0.01], range: [-0.5, kinds.length - 0.5], visible: false, fixedrange: true },
   };
 
   const key = [
     ...kinds.map((kind) => [MARKS[kind][2], MARKS[kind][3], MARKS[kind][0]]),
     ...(bars.against ? [["━", "--link", `${bars.against.name}, scaled to the same start`]] : []),
-    ...(candles.some((candle) => candle.volume) ? [["▮", "--volume", "Volume"]] : []),
+    ...(hasVolume ? [["▮", "--volume", "Volume"]] : []),
     ...(candles.some((candle) => candle.delivery) ? [["▮", "--delivery", "Delivery"]] : []),
   ].map(([sign, tone, name]) => {
     const symbol = element("i", sign);
     symbol.style.color = `var(${tone})`;
     return element("li", symbol, name);
   });
-  document.getElementById("marks").replaceChildren(element("li", `One candle a ${unit}`), ...key);
+  document.getElementById("marks").replaceChildren(element("li", `${chart.dataset.basis}, by ${unit}`), ...key);
   for (const button of document.querySelectorAll("[data-days]")) {
     const days = Number(button.dataset.days);
     const start = days ? whole[1] - days : whole[0];
@@ -228,7 +230,7 @@ log.checked = to ? location.hash.endsWith(",log") : !from && Math.max(...prices)
 });
 chart.addEventListener("keydown", press);
 log.addEventListener("change", () => show(...view));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", draw);
 for (const button of document.querySelectorAll("[data-days]")) {
   button.addEventListener("click", () => show(whole[1] - (Number(button.dataset.days) || 1e5), whole[1]));
 }
