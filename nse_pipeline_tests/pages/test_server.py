@@ -143,7 +143,9 @@ class TestShareAndBar:
 
     def test_a_price_index_is_never_shown_as_a_total_return(self, get):
         assert "These prices are as traded" in text(get("/share/Mock 50?adjust=total"))
-        assert "It is not compared with Mock 50" in text(get("/share/STAR?adjust=total&against=mock50"))
+        assert "It is not compared with Mock 50" in text(
+            get("/share/STAR?adjust=total&against=mock50")
+        )
         assert "Close 1,001.00" in text(get(f"/share/Mock 50/{DAYS[1]}")).replace("Close", "Close ")
 
     def test_a_bar_leads_to_its_line_and_raw_file(self, get, stored):

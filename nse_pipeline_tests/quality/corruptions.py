@@ -33,7 +33,7 @@ OF_A_BAR = [
     ("ohlc_range", one(lambda b: [b._replace(high=b.low - PAISA)])),
     ("rejected_rows", one(lambda b: [b._replace(open="N/A")])),
     ("rejected_rows", one(lambda b: [b._replace(volume=-b.volume)])),
-    ("rejected_rows", one(lambda b: [b, b._replace(open=b.low)])),
+    ("rejected_rows", one(lambda b: [b, b._replace(volume=b.volume + 1)])),
     ("instrument_gap", one(lambda b: [])),
     ("instrument_gap", one(lambda b: [b._replace(prev_close=b.prev_close + 1)])),
     ("turnover", one(lambda b: [scaled(b, Decimal("0.00001"), ["turnover"])])),
