@@ -112,7 +112,9 @@ def sample() -> bool:
     kinds = inferred.symbol.map(nse.read_instruments().set_index("symbol").kind)
     unlisted = inferred[(inferred.ex_date < "2016") | kinds.isin(["SME", "ETF"])]
     print(f"100 of {len(unlisted)}. Prices are over the close before; * marks the first bar after.")
-    for row in unlisted.sample(100, random_state=0).sort_values("ex_date").itertuples():
+    # Drawn by a hash, so that a change in the rules leaves most of the sample as it is.
+    lots = pd.util.hash_pandas_object(unlisted.symbol + unlisted.ex_date.astype(str), index=False)
+    for row in unlisted.loc[lots.nsmallest(100).index].sort_values("ex_date").itertuples():
         reach = pd.Timedelta(days=60)
         bars = nse.read_bars(row.symbol, row.ex_date - reach, row.ex_date + reach)
         at = bars.date.searchsorted(row.ex_date)

@@ -165,7 +165,7 @@ def _doubt(gap: Gap, lasts: bool) -> str | None:
         return f"NSE's previous close is {rupees(gap.stated)}"
     if gap.days > _WEEK and left > (0.6 if gap.days > _NO_PAUSE else 0.7):
         return idle
-    if gap.fund and left > 0.6:
+    if gap.fund and left > (0.6 if gap.days <= _WEEK else 1 / 3):
         return "a fund's price can stray that far"
     if gap.before < _CHEAP and (gap.days > _WEEK or _usual_jump(gap)):
         return "a share this cheap and thin can have a wider band"

@@ -115,7 +115,7 @@ def test_the_views_equal_the_reads_on_postgresql(real_data, postgres, tmp_path):
     for view in ("daily_bars", "adjusted_bars"):
         plan = query(f"EXPLAIN SELECT * FROM {view} WHERE date = '2024-10-17'", settings)
         steps = "\n".join(plan.iloc[:, 0])
-        assert "Seq Scan on bars" not in steps and "Index Scan" in steps, steps
+        assert "Seq Scan on bars" not in steps and "bars_by_date" in steps, steps
     postgres.drop_database(url)
 
 

@@ -38,6 +38,9 @@ def upgrade() -> None:
                 b.symbol AS traded_as, {_flag_names("b.flags", _FLAGS[:3])} AS flags
             FROM {bars}
         """)
+    else:
+        # SQLite finds a day's bars symbol by symbol, and PostgreSQL would sooner scan them all.
+        op.create_index("bars_by_date", "bars", ["date"])
     _create_adjusted_bars(bars, day, unit)
     op.execute(f"""
         CREATE VIEW corporate_actions AS
