@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from nse_pipeline.archive.archive import Archive, archive_in
+from nse_pipeline.archive.archive import Archive
 from nse_pipeline.datasets.contents import files_in
 from nse_pipeline.datasets.renames import RENAMES
 from nse_pipeline.domain.days import DateLike, as_range
@@ -16,15 +16,13 @@ from nse_pipeline.domain.records import NO_SUCH_FILE, WITHDRAWN, Load, Parsed
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.loading.loader import Loader
+from nse_pipeline.loading.paths import reported, sources_at
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.loading.summary import Failure, Progress, Summary, quiet
+from nse_pipeline.loading.summary import Progress, Summary, quiet
 from nse_pipeline.loading.upsert import committing
 from nse_pipeline.loading.withdrawal import take_back, withdrawal_of
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import ledger
-
-# Looked at in a folder.
-SUFFIXES = (".csv", ".zip", ".xlsx", ".xls", ".txt", ".tsv", ".json", ".dat")
 
 
 def import_files(
@@ -61,7 +59,7 @@ def import_files(
     }
     summary = Summary()
     given = [paths] if isinstance(paths, str | PathLike) else list(paths)
-    sources = [found for path in given for found in _sources(Path(path).expanduser(), summary)]
+    sources = [found for path in given for found in sources_at(Path(path).expanduser(), summary)]
     sources.sort(key=lambda found: isinstance(found, Path) and _goes_last(found.name))
 
     with Loader(Storage(settings)) as loader:
@@ -89,52 +87,9 @@ def _goes_last(name: str) -> bool:
     return "quote" in name.lower()
 
 
-@contextmanager
-def _reported(subject: object, summary: Summary) -> Iterator[None]:
-    """Names a bad file or folder, and lets the import go on."""
-    try:
-        yield
-    except ContentError as error:
-        summary.failures.append(Failure(str(subject), error.reason, error.message))
-    except OSError as error:
-        message = f"It cannot be read: {error.strerror}. Check the path and its permissions."
-        summary.failures.append(Failure(str(subject), "UNREADABLE_FILE", message))
-
-
-def _sources(path: Path, summary: Summary) -> list[Path | Archive]:
-    found: list[Path | Archive] = []
-    with _reported(path, summary):
-        found += _walk(path, summary) if path.is_dir() else [path]
-        if not found:
-            raise ContentError(
-                "UNREADABLE_FILE",
-                f"The folder holds no {', '.join(SUFFIXES)} file. Check the path.",
-            )
-    return found
-
-
-def _walk(folder: Path, summary: Summary) -> Iterator[Path | Archive]:
-    if archive := archive_in(folder):
-        yield archive
-        return
-    skipped = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "~$")):
-            continue
-        with _reported(path, summary):
-            if path.is_dir() and not path.is_symlink():
-                yield from _walk(path, summary)
-            elif path.suffix.lower() in SUFFIXES:
-                yield path
-            else:
-                skipped.append(path.name)
-    if skipped:
-        summary.notes.append(f"{folder}: skipped {len(skipped)} by suffix, such as {skipped[0]}.")
-
-
 def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Summary) -> None:
     files: list[tuple[str, Callable[[], bytes]]] = []
-    with _reported(path, summary):
+    with reported(path, summary):
         limits.require(path.stat().st_size, limits.FILE_BYTES, "bytes")
         if not path.is_file():
             raise ContentError("UNREADABLE_FILE", "It is not a regular file. Check the path.")
@@ -142,7 +97,7 @@ def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Su
         files = files_in(data)
     for member, read in sorted(files, key=lambda file: _goes_last(file[0])):
         inside = _printable(member and f"/{member}")
-        with _reported(f"{path}{inside}", summary):
+        with reported(f"{path}{inside}", summary):
             kept = loader.storage.archive.keep(
                 read(), "file", _printable(path.name) + inside, **stated
             )
@@ -155,7 +110,7 @@ def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
     """Loads the other archive's captures that are new here, and makes its withdrawals."""
     withdrawn: dict[str, Load] = {}
     for name in other.outcome_names():
-        with _reported(f"outcomes/{name}.json", summary), _as_bad_file():
+        with reported(f"outcomes/{name}.json", summary), _as_bad_file():
             loads = (load for load in other.outcome(name) if load.failure_reason == WITHDRAWN)
             withdrawn |= {load.capture.id: load for load in loads if load.replaces}
     loader.settle()
@@ -166,12 +121,12 @@ def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
             loader.loads += take_back(loader.storage, connection, standing)
     captures = []
     for capture_id in other.arrival_ids():
-        with _reported(capture_id, summary), _as_bad_file():
+        with reported(capture_id, summary), _as_bad_file():
             captures += [] if capture_id in known else [other.capture(capture_id)]
     refusals = Counter[str]()
     # Symbol changes can be fetched just after the reply whose rows they explain.
     for capture in sorted(captures, key=lambda capture: capture.kind != "renames"):
-        with _reported(capture.id, summary):
+        with reported(capture.id, summary):
             with _as_bad_file():
                 data = other.body(capture)
             loader.storage.archive.add(capture, data)

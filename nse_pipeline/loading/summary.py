@@ -35,9 +35,11 @@ class Summary(Counts):
     def count(self, loads: Iterable[Load]) -> None:
         """Adds up the stored loads, and sets the status. The counts are of bars alone."""
         stored: list[Load] = []
+        dropped: list[Load] = []
         for load in loads:
             if load.replaces and load.failure_reason:
                 stored = [other for other in stored if other.capture != load.capture]
+                dropped.append(load)
                 self.notes.append(note_of_review(load))
             elif load.dataset and not load.failure_reason:
                 stored.append(load)
@@ -51,7 +53,8 @@ class Summary(Counts):
             source = load.capture.source
             if load.message:
                 self.notes.append(f"{source}: {load.message}")
-            if lost := load.overwritten if load.bars_of else load.revised:
+            lost = load.overwritten if load.bars_of else load.revised
+            if lost > sum(_days_in_common(load, other) for other in dropped):
                 what = f"values in {lost:,} bars" if load.bars_of else f"or retired {lost:,} rows"
                 self.notes.append(
                     f"{source}: it replaced {what}. To take it back: "
@@ -63,6 +66,14 @@ class Summary(Counts):
                 )
         if self.status == "SUCCESS" and (self.failures or any(s.rows_rejected for s in stored)):
             self.status = "PARTIAL"
+
+
+def _days_in_common(load: Load, dropped: Load) -> int:
+    """As many bars as the load can have replaced of one share's file that it proved wrong."""
+    if not (load.first_date and load.last_date and dropped.first_date and dropped.last_date):
+        return 0
+    span = min(load.last_date, dropped.last_date) - max(load.first_date, dropped.first_date)
+    return max(span.days + 1, 0) if load.bars_of else 0
 
 
 def note_of_review(load: Load) -> str:

@@ -18,8 +18,9 @@ from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.loading import review
 from nse_pipeline.loading.commit import write_batch
+from nse_pipeline.loading.paths import sources_at
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.loading.summary import Progress, note_of_review, quiet
+from nse_pipeline.loading.summary import Progress, Summary, note_of_review, quiet
 from nse_pipeline.loading.upsert import committing
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, compare, ledger
@@ -153,8 +154,8 @@ def _find(name: str, known: Sequence[CaptureRow]) -> list[CaptureRow]:
 
 def _digests(path: Path) -> Iterator[str]:
     """Of each capture that an import of the path would make."""
-    for file in path.rglob("*") if path.is_dir() else [path]:
-        if file.is_file() and file.stat().st_size <= limits.FILE_BYTES:
+    for file in sources_at(path, Summary()):
+        if isinstance(file, Path) and file.is_file() and file.stat().st_size <= limits.FILE_BYTES:
             with suppress(ContentError):
                 for _, read in files_in(file.read_bytes()):
                     with suppress(ContentError):

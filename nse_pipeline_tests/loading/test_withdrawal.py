@@ -128,7 +128,8 @@ def test_a_misnamed_quote_file_gives_the_same_bars_in_either_order(database, tmp
     assert bring(QUOTE, quote_csv(WRONG), settings=other).status == "FAILED"
 
     assert nse.import_files(QUOTE).inserted == 4
-    assert f"{QUOTE} is dropped. Its closes differ" in " ".join(nse.import_files("days").notes)
+    notes = " ".join(nse.import_files("days").notes)
+    assert (f"{QUOTE} is dropped. Its closes differ" in notes, "withdraw" in notes) == (True, False)
     assert as_csv() == as_csv(settings=other)
     assert nse.list_captures()[0].reason == "CONTRADICTS_STORED_BARS"
     assert_replays()
@@ -193,6 +194,7 @@ def test_a_path_names_a_zip_a_folder_or_a_file_that_is_gone():
     for name, hint in (
         (second, "were imported as 20"),
         ("nothing", "lists the ids"),
+        ("home", "lists the ids"),
         ("", "lists"),
     ):
         with pytest.raises(UsageError, match=hint):

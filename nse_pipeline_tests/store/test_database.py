@@ -17,7 +17,9 @@ SECRET = "hunter2secret"
 
 def test_the_migration_makes_the_schema(database):
     with open_database(nse.Settings()).read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+        changes = compare_metadata(MigrationContext.configure(connection), schema.metadata)
+        # Only PostgreSQL needs that index, to find one day in the views.
+        assert [change[1].name for change in changes] == ["bars_by_date"] * (database != "sqlite")
         inspector = sa.inspect(connection)
         for name, table in schema.TABLES.items():
             key = inspector.get_pk_constraint(name)["constrained_columns"]
