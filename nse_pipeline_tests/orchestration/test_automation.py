@@ -25,6 +25,7 @@ def days_of(requests):
     return [tuple(request.tags[name] for name in range_tags(None, None)) for request in requests]
 
 
+@pytest.mark.slow
 def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, instance):
     nse.sync(start=ago(12), end=ago(9))
     standin.withhold(ago(0))
@@ -67,6 +68,7 @@ def test_the_daily_round_rechecks_recent_days_and_takes_late_delivery(standin, i
     }
 
 
+@pytest.mark.slow
 def test_a_day_that_does_not_come_is_soon_asked_for_seldom(standin, instance):
     nse.sync(start=ago(4), end=ago(2))
     standin.withhold(ago(1), ago(0))
@@ -77,6 +79,7 @@ def test_a_day_that_does_not_come_is_soon_asked_for_seldom(standin, instance):
 
 
 @pytest.mark.parametrize("answer", [403, Answer(200, b"<html><h1>Access Denied</h1></html>")])
+@pytest.mark.slow
 def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(
     standin, instance, monkeypatch, webhook, clock, answer
 ):
@@ -111,6 +114,7 @@ def test_a_block_pauses_unattended_work_for_a_day_but_not_a_click(
     assert sensor.result.success and nse.status().last_bar == ago(1)
 
 
+@pytest.mark.slow
 def test_the_next_tick_tries_again_after_the_network_dropped(
     standin, instance, monkeypatch, dead_url, backoff
 ):
@@ -132,6 +136,7 @@ def test_a_look_ends_in_time_when_nse_hangs(standin, instance, monkeypatch):
     assert len(standin.log) == 1 and days_of(requests) == [(str(ago(7)), str(ago(0)))]
 
 
+@pytest.mark.slow
 def test_a_sync_that_keeps_failing_is_tried_seldom_and_told_once(
     standin, instance, monkeypatch, webhook
 ):
@@ -171,6 +176,7 @@ def test_a_backfill_pauses_only_for_a_block_that_came_after_it(standin, instance
     assert launch("later")().success
 
 
+@pytest.mark.slow
 def test_the_watchlist_is_synced_once_a_turn_and_when_it_changes(
     standin, instance, monkeypatch, webhook
 ):

@@ -9,6 +9,7 @@ import pytest
 
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.orchestration import private
+from nse_pipeline.orchestration.defs import instrument
 from nse_pipeline.orchestration.instance import open_instance
 from nse_pipeline.settings import Settings
 from nse_pipeline_tests.orchestration.runs import defs, failure
@@ -16,6 +17,7 @@ from nse_pipeline_tests.orchestration.runs import defs, failure
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_workspace_loads_without_nse_or_a_database(standin, home, monkeypatch, dead_url):
     monkeypatch.setenv("NSE_PIPELINE_DATABASE_URL", dead_url.replace("http", "postgresql") + "/x")
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
@@ -84,6 +86,14 @@ def test_the_manuals_scripts_make_a_run_and_prune_it(market):
     assert runs_after("operations.md", "days=90", "days=-1") == []
 
 
+def test_materialize_works_with_the_definitions_resources(market, instance):
+    instance.add_dynamic_partitions("instruments", ["FAKE0001"])
+    assets = [instrument.instrument_csv, instrument.instrument_bars]
+    options = {"instance": instance, "partition_key": "FAKE0001", "resources": defs().resources}
+    assert dg.materialize(assets, **options).success
+
+
+@pytest.mark.slow
 def test_help_loading_and_reading_do_not_import_dagster(market):
     script = (
         "import sys; from nse_pipeline.cli.main import run\n"

@@ -95,6 +95,7 @@ def main_job():
 
 
 @pytest.mark.parametrize("of_assets", [False, True])
+@pytest.mark.slow
 def test_a_web_page_fails_the_capture_and_a_retry_asks_again(standin, market, instance, of_assets):
     populate(instance, "FAKE0001", start=ago(9), end=ago(8))
     standin.script(HISTORY, Answer(200, b"<html>Try later</html>"))

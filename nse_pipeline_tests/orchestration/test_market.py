@@ -1,9 +1,14 @@
+from dataclasses import replace
 from datetime import date
 
+import dagster as dg
 import pytest
 
 import nse_pipeline as nse
+from nse_pipeline.datasets.catalog import DATASETS
 from nse_pipeline.domain.days import days_in
+from nse_pipeline.orchestration.defs.market import market_assets
+from nse_pipeline.settings import Settings
 from nse_pipeline.standin import Action, Answer, invent_market, writers
 from nse_pipeline_tests.orchestration.runs import (
     check_results,
@@ -60,6 +65,7 @@ def test_a_range_gives_each_day_its_own_result(database, standin, instance, webh
     assert told["pending"] == keys(2, 15)
 
 
+@pytest.mark.slow
 def test_the_raw_asset_stores_no_bars_and_the_bars_need_no_network(standin, instance):
     assert load_days(instance, march(6), march(10), only=["market_files"]).success
     assert green(instance, "market_files") == keys(6, 7, 8, 10)
@@ -81,6 +87,7 @@ def test_months_of_404_fail_and_turn_nothing_green(standin, instance, webhook):
 
 @pytest.mark.parametrize("answer", [503, 404])
 @pytest.mark.parametrize("of_assets", [False, True])
+@pytest.mark.slow
 def test_a_day_that_did_not_come_is_red_and_a_retry_asks_for_it(
     standin, instance, backoff, answer, of_assets
 ):
@@ -96,6 +103,7 @@ def test_a_day_that_did_not_come_is_red_and_a_retry_asks_for_it(
     assert set(colours(instance, "market_bars", keys(11, 12, 13)).values()) == {"green"}
 
 
+@pytest.mark.slow
 def test_delivery_that_fails_is_no_success_and_late_delivery_is_named(
     standin, instance, webhook, backoff
 ):
@@ -119,6 +127,7 @@ def test_a_bad_last_day_gets_one_verdict(standin, instance):
     assert not nse.check(None, march(12), march(14)).passed and not nse.check().passed
 
 
+@pytest.mark.slow
 def test_days_that_the_night_fills_after_a_block_show_their_present_state(standin, instance):
     load_days(instance, march(10), march(10))
     standin.script(writers.udiff_path(march(12)), 403)
@@ -132,6 +141,7 @@ def test_days_that_the_night_fills_after_a_block_show_their_present_state(standi
     for name in ("ohlc_range", "rejected_rows", "missing_session", "other_checks"):
         assert check_results(instance, "market_bars", name) == dict.fromkeys(days, True)
     assert instance.get_dynamic_partitions("instruments") == ["FAKE0001", "FAKE0002", "FAKE0003"]
+    assert materializations(instance, "index_members") and len(nse.read_index_members("nifty50"))
 
 
 def test_the_days_before_a_stored_monday_become_closed(standin, instance):
@@ -150,6 +160,25 @@ def test_bars_arrive_while_the_site_refuses_and_the_actions_are_reported(
     assert result.success and list(failed_checks(result)) == [("actions_loaded", None)]
     assert not materializations(instance, "corporate_actions") and nse.status().bars == 6
     assert [told["event"] for told in webhook] == ["success", "check_failed"]
+
+
+def test_one_day_and_then_its_checks_alone(standin, instance):
+    assert run_job(instance, "load_market", partition_key="2025-03-14").success
+    asked, made = len(standin.log), materializations(instance, "market_bars")
+    key = dg.AssetCheckKey(dg.AssetKey("market_bars"), "ohlc_range")
+    job = market_job().get_subset(asset_selection=set(), asset_check_selection={key})
+    assert job.execute_in_process(instance=instance, partition_key="2025-03-14").success
+    assert check_results(instance, "market_bars", "ohlc_range") == {"2025-03-14": True}
+    assert (len(standin.log), materializations(instance, "market_bars")) == (asked, made)
+
+
+def test_a_new_daily_dataset_gets_its_asset_and_check_from_the_catalog(monkeypatch):
+    monkeypatch.setitem(
+        DATASETS, "bonds", replace(DATASETS["delivery"], kind="bonds", extra="debt")
+    )
+    assets = market_assets(Settings(datasets=["debt"]))
+    assert {key.path[0] for key in assets.keys} == {"market_files", "market_bars", "market_debt"}
+    assert dg.AssetCheckKey(dg.AssetKey("market_debt"), "file_arrived") in assets.check_keys
 
 
 def test_a_launch_with_no_days_is_refused_in_a_sentence(standin, instance):

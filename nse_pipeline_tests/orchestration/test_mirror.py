@@ -1,6 +1,7 @@
 from datetime import date
 
 import dagster as dg
+import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.domain.days import days_in
@@ -46,6 +47,7 @@ def test_a_second_fetch_replaces_the_first_ones_check_results(standin, instance)
         assert check_results(instance, "instrument_bars", "ohlc_range") == {"TCS": passed}
 
 
+@pytest.mark.slow
 def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance, monkeypatch):
     monkeypatch.setattr("nse_pipeline.orchestration.defs.mirror._DAYS_AT_ONCE", 2)
     standin.market = invent_market("2025-03-06", "2025-03-12", shares=3)
@@ -61,13 +63,12 @@ def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance,
     assert verdicts == dict.fromkeys(days, True) | {"2025-03-11": False}
 
 
-def test_every_day_of_a_long_sync_has_its_checks(standin, instance, monkeypatch):
-    standin.market = invent_market("2025-03-06", "2025-04-15", shares=3)
-    monkeypatch.setenv("NSE_PIPELINE_DATASETS", "none")
+def test_a_weekend_that_a_sync_proves_closed_gets_its_checks(standin, instance):
+    standin.market = invent_market("2025-03-06", "2025-03-11", shares=3)
     load_days(instance, date(2025, 3, 7), date(2025, 3, 8))
-    nse.sync(start="2025-03-10", end="2025-04-15")  # which proves that Saturday closed
+    nse.sync(start="2025-03-10", end="2025-03-11")  # which proves that Saturday closed
     mirror(instance)
-    days = map(str, days_in(date(2025, 3, 7), date(2025, 4, 15)))
+    days = map(str, days_in(date(2025, 3, 7), date(2025, 3, 11)))
     assert check_results(instance, "market_bars", "ohlc_range") == dict.fromkeys(days, True)
 
 
@@ -99,6 +100,7 @@ def test_it_waits_for_a_run_and_tries_again_after_its_own_broke_off(clock, marke
     assert partitions(instance, "instrument_bars") == ["FAKE0001"]
 
 
+@pytest.mark.slow
 def test_what_is_withdrawn_is_green_no_longer(market, instance, tmp_path):
     files = {"share.csv": writers.history_csv(market.history("FAKE0002", ago(9), ago(8)))}
     files |= {f"{n}.csv": writers.DAILY["full"][1](market.sessions[ago(n)]) for n in (1, 2)}

@@ -57,7 +57,7 @@ def _look(storage: Storage, instance: dg.DagsterInstance) -> tuple[set[date], di
     with Runner(storage, unattended=True, store=False, seconds=_LOOK_SECONDS) as runner:
         runner.run(wanted)
         failures = review(runner, wanted).failures
-        days = {request.day for request in runner.held if request.day >= start}
+        days = {r.day for r in runner.held if r.day >= start and r.kind in kinds}
         failed = (outcome.request for outcome in runner.outcomes if outcome.kind == "failed")
         lacking = {request.day for request in (*failed, *runner.plan(wanted))}
         if pause := _paused(storage, "files"):

@@ -119,7 +119,7 @@ def _read_archive(
         load_archived(storage, chosen(storage.settings, EachSession), days[0], days[-1])
     state = Days(storage, days)
     lacking = set()
-    for asset in assets:
+    for asset in assets.intersection(state.assets):
         was_green = instance.get_materialized_partitions(dg.AssetKey(asset))
         lacking |= {day for day in days if str(day) in was_green and not state.is_green(asset, day)}
         for day in filter(is_weekday, days):

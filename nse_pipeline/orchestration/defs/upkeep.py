@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.listings import LISTINGS
 from nse_pipeline.domain.days import DAY, days_in, today
 from nse_pipeline.domain.identity import Listing
 from nse_pipeline.domain.planning import Wanted
@@ -30,7 +31,12 @@ from nse_pipeline.sources.webhook import notify
 from nse_pipeline.store import calendar
 
 _GAPS_A_NIGHT = 20
-_LIST_NAMES = {"listing": "listed_shares", "renames": "symbol_changes", "index": "index_members"}
+_LIST_NAMES = {
+    "listing": "listed_shares",
+    "etf_listing": "listed_etfs",
+    "renames": "symbol_changes",
+    "index": "index_members",
+}
 _BAD_NAMES = ("UNKNOWN_INSTRUMENT", "UNSUPPORTED_INSTRUMENT")
 
 
@@ -46,9 +52,10 @@ def _list_asset(kind: str) -> dg.AssetsDefinition:
             if verdict.failures:
                 raise as_error(verdict.failures)
             context.add_asset_metadata(_of_replies(storage, outcomes))
-            replies = (parse(storage, o.load.capture) for o in outcomes if o.load)
-            listed = {row.symbol for reply in replies for row in reply.of(Listing)}
-        context.instance.add_dynamic_partitions(INSTRUMENTS, sorted(listed))
+            if kind == LISTINGS.kind:  # the shares that a click can load
+                replies = (parse(storage, o.load.capture) for o in outcomes if o.load)
+                listed = {row.symbol for reply in replies for row in reply.of(Listing)}
+                context.instance.add_dynamic_partitions(INSTRUMENTS, sorted(listed))
 
     return refresh
 
