@@ -165,6 +165,8 @@ def _doubt(gap: Gap, lasts: bool) -> str | None:
         return f"NSE's previous close is {rupees(gap.stated)}"
     if gap.days > _WEEK and left > (0.6 if gap.days > _NO_PAUSE else 0.7):
         return idle
+    if gap.days > _NO_PAUSE and gap.new_isin is None and len(gap.earlier) < 10 and left > 1 / 4:
+        return f"{idle}, and seldom before"
     if gap.fund and left > (0.6 if gap.days <= _WEEK else 1 / 3):
         return "a fund's price can stray that far"
     if gap.before < _CHEAP and (gap.days > _WEEK or _usual_jump(gap)):
@@ -172,7 +174,7 @@ def _doubt(gap: Gap, lasts: bool) -> str | None:
     if _may_have_wide_band(gap):
         # The band was 25% below ₹20 and 50% below ₹10, so only a calm share's halving tells.
         calm = len(gap.earlier) >= 10 and gap.later and not _jumps([gap.close, *gap.later])
-        if not calm or left > (0.73 if gap.before >= _CHEAP // 2 else 0.6):
+        if not calm or left > (0.73 if gap.before >= _CHEAP // 2 else 0.55):
             return "a share this cheap can have a wider band"
     return None
 

@@ -77,6 +77,7 @@ def test_a_band_around_the_open_shows_that_no_ratio_set_the_price():
         ((100, 200), {}, "new ISIN"),
         ((300, 210), {"fund": True}, "fund"),
         ((3810, 1833, 2240, 1833, 2240), {"fund": True, "days": 43}, "fund"),  # a crash
+        ((47.75, 22), {"days": 21, "earlier": [47.75] * 2}, "seldom before"),
         ((12, 9), {}, "cheap"),
         ((5.5, 2.75), {"later": [1.4, 2.1, 3.15]}, "cheap"),  # from limit to limit
     ],
