@@ -52,9 +52,9 @@ def load_csv(header, rows, **options):
 
 def load_actions(*actions, start=DAYS[0], end=DAYS[-1], face_value=10, series="EQ", **options):
     """Imports NSE's download for a whole board, from (symbol, ex-date, text)."""
-    meetings = [(f"STEADY{n}", start or actions[0][1], "Annual General Meeting") for n in (0, 1)]
-    actions = actions or [("STEADY0", start, "Dividend - Re 1")]  # or it would look filtered
-    rows = [(*action, series, face_value) for action in (*actions, *meetings)]
+    day = start or actions[0][1]
+    others = [("STEADY0", day, "Annual General Meeting"), ("STEADY1", day, "Buy Back")]
+    rows = [(*action, series, face_value) for action in (*actions, *others)]
     header = "SYMBOL,EX-DATE,PURPOSE,SERIES,FACE VALUE"
     return load_csv(header, rows, start=start, end=end, **options)
 

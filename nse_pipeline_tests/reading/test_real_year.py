@@ -130,10 +130,11 @@ def test_check_gives_no_error_and_few_warnings(year):
 def test_finds_each_of_200_corruptions_of_real_bars(year):
     bars = nse.read_bars(None, "2024-11-04", "2024-11-29", exact=True, **year).dropna()
     histories = defaultdict(list)
-    for _, day, series, *values, symbol, _ in bars[bars.symbol < "F"].itertuples(index=False):
+    for _, day, series, *values, symbol, _ in bars.itertuples(index=False):
         histories[symbol].append(Bar(symbol, day.date(), series, *values, "", ""))
-    acted = {"EASEMYTRIP"}  # its bonus is not in the new store
+    acted = {"EASEMYTRIP", "SHAKTIPUMP", "JTLIND", "WEL", "ROTO", "RPEL"}  # no action is loaded
     whole = {s: rows for s, rows in histories.items() if len(rows) == 18 and s not in acted}
+    whole = dict(list(whole.items())[::3])  # from A to Z, as a whole file is
     assert missed_corruptions(whole, seed=2) == ([], [])
 
 
