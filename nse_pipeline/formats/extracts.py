@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nse_pipeline.domain.bars import Ints
+from nse_pipeline.domain.bars import EQUITY_SERIES, Ints
+from nse_pipeline.domain.calendar import falls_short
 from nse_pipeline.domain.days import from_number
 from nse_pipeline.formats.table import Table
 
@@ -14,6 +15,9 @@ _FEW_NAMES = 20  # a special session, such as one for gold ETFs, can be this sma
 _GROWN, _FEWEST_ROWS = 1996, 400  # since then each day has over 450 rows, and a symbol under Z
 _LEAST_LATE = 0.03  # about 6% of a whole day's symbols begin with U to Z
 _MANY_SERIES = 2005  # since then each day has at least 10 rows that are not EQ
+# About how many shares traded on a day at the start of these years.
+_YEARS = (2005, 2008, 2012, 2014, 2017, 2021, 2024, 2026)
+_SHARES = (780, 1180, 1480, 1380, 1580, 1780, 2340, 2950)
 
 
 def partial_days(table: Table, symbols: pa.Array, days: Ints, imported: bool) -> set[date]:
@@ -36,7 +40,9 @@ def partial_days(table: Table, symbols: pa.Array, days: Ints, imported: bool) ->
             # A file in order of company name can have a stray Z early on.
             late = pc.sum(pc.greater_equal(names, "U")).as_py() / len(names)
             whole = starts and ends and (len(names) < _FEWEST_ROWS or late >= _LEAST_LATE)
-            whole &= not (imported and _is_filtered(table.cells["series"].take(rows), day))
+            if imported:
+                series = table.cells["series"].take(rows)
+                whole &= not (_is_filtered(series, day) or _is_a_sample(names, series, day))
         if not whole:
             partial.add(day)
     return partial
@@ -50,3 +56,12 @@ def _has_few_names(symbols: pa.Array) -> bool:
 def _is_filtered(series: pa.Array, day: date) -> bool:
     alike = day.year >= _MANY_SERIES and len(pc.unique(series)) == 1
     return alike or (day.year >= _GROWN and len(series) < _FEWEST_ROWS)
+
+
+def _is_a_sample(symbols: pa.Array, series: pa.Array, day: date) -> bool:
+    """Of rows in no order, as in the first UDiFF files, only the count shows a loss."""
+    falling = pc.mean(pc.less(symbols[1:], symbols[:-1])).as_py()
+    year = day.year + day.timetuple().tm_yday / 366
+    usual = np.interp(year, _YEARS, _SHARES, left=0)
+    shares = pc.sum(pc.is_in(pc.ascii_upper(series), pa.array(EQUITY_SERIES))).as_py()
+    return 0.25 < falling < 0.75 and falls_short(shares, float(usual))

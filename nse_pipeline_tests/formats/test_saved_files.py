@@ -1,6 +1,7 @@
 """Files as pandas, Excel and the download libraries save them, and files that are not ours."""
 
 import io
+import random
 from datetime import date
 from decimal import Decimal
 from itertools import product
@@ -12,7 +13,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.datasets.history import symbol_in_name
-from nse_pipeline.domain.identity import Listing
+from nse_pipeline.domain.identity import ListedSymbols, Listing
 from nse_pipeline.standin import bar, writers
 from nse_pipeline_tests.formats.samples import DAY, SOUND, bars_of, grid, quote_csv, read, text
 
@@ -24,6 +25,10 @@ MARKET = [
     bar("".join(letters), DAY, series="BE" if letters[1] == "B" else "EQ")
     for letters in product(ascii_uppercase, ascii_uppercase[:20])
 ]
+
+# As many shares as traded on that day.
+UNORDERED = [row._replace(symbol=row.symbol + letter) for row in MARKET for letter in "ABCDE"]
+random.Random(0).shuffle(UNORDERED)
 
 
 def frame(data):
@@ -123,6 +128,8 @@ def test_a_fetched_history_still_may_not_repeat_a_row():
 
 PARTS = {
     "the last 15% lost": lambda: writers.legacy_csv(MARKET[: len(MARKET) * 85 // 100]),
+    "in no order, the last 15% lost": lambda: writers.udiff_csv(UNORDERED[:2210]),
+    "the 1,000 most traded": lambda: writers.full_csv(UNORDERED[:1000]),
     "a stray Z": lambda: writers.udiff_csv([MARKET[-1], *MARKET[:400]]),
     "the start lost": lambda: writers.full_csv(MARKET[60:]),
     "EQ alone": lambda: writers.udiff_csv(row for row in MARKET if row.series == "EQ"),
@@ -156,9 +163,8 @@ def test_part_of_a_day_proves_nothing_about_the_rest(part):
 
 
 def test_a_whole_day_is_whole_however_it_was_saved():
-    data = writers.full_csv(MARKET)
-    shuffled = frame(data).sample(frac=1, random_state=0).assign(gain=1).to_csv().encode()
-    for whole in (data, shuffled, *map(writers.full_csv, (MARKET[5:0:-1], MARKET[240:290]))):
+    shuffled = frame(writers.full_csv(UNORDERED)).assign(gain=1).to_csv().encode()
+    for whole in (shuffled, *map(writers.full_csv, (MARKET, MARKET[5:0:-1], MARKET[240:290]))):
         assert read(whole).partial == set()
 
 
@@ -226,3 +232,11 @@ def test_a_spreadsheets_serial_numbers_are_dates():
 def test_a_trusts_units_are_bars(series):
     rows = [SOUND._replace(series=series), SOUND._replace(series="NB")]
     assert [row["series"] for row in bars_of(read(writers.legacy_csv(rows)))] == [series]
+
+
+@pytest.mark.parametrize("series", [b"S\x96", b"S M", b"", b"XX"])
+def test_a_garbled_series_leaves_a_share_and_its_list_on_the_sme_board(series):
+    header = b"SYMBOL,NAME_OF_COMPANY,SERIES,ISIN_NUMBER\n"
+    parsed = read(header + b"AAA,Aaa,SM,INE000A01011\nBBB,Bbb,%s,INE000B01011\n" % series)
+    assert [row.sme for row in parsed.of(Listing)] == [True, True]
+    assert [whole.board for whole in parsed.of(ListedSymbols)] == ["SME"]
