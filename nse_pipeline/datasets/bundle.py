@@ -75,7 +75,7 @@ MARKET_CAPS = Layout(
 def _read(table: Table, parsed: Parsed) -> None:
     load, capture = parsed.load, parsed.load.capture
     symbols, series = cells.read_symbols(table.cells["symbol"]), table.cells["series"]
-    garbled = ~cells.matches(series, "^[A-Za-z0-9]*$")  # rejected, and not set aside unseen
+    garbled = cells.is_garbled(series)  # rejected, and not set aside unseen
     symbols = pc.if_else(garbled, "", symbols)
     wanted = garbled | cells.matches(series, f"(?i)^({'|'.join(EQUITY_SERIES)})$")
     wanted = wanted & ~cells.matches(symbols, RIGHTS_ENTITLEMENT)

@@ -120,6 +120,11 @@ def read_symbols(column: pa.Array) -> pa.Array:
     return symbols if usable.all() else pc.if_else(usable, symbols, "")
 
 
+def is_garbled(series: pa.Array) -> Mask:
+    """Whether each cell holds something, and it cannot be a series."""
+    return ~matches(series, "^([A-Za-z0-9]*|-)$")
+
+
 def read_isins(column: pa.Array) -> pa.Array:
     """Blank for a placeholder such as DUMMY."""
     isins = pc.ascii_upper(column)

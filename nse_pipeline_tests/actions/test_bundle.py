@@ -319,3 +319,9 @@ class TestMarketCaps:
         assert len(warnings) == 2 and "nse-pipeline sync" in warnings[0]
         with pytest.raises(InstrumentError):
             nse.read_market_caps("NOSUCH")
+
+
+@pytest.mark.parametrize("series", [b"E?", b"E\x96"])
+def test_a_garbled_series_rejects_its_row(series):
+    text = bc(DAYS[0], (DAYS[1], "BONUS 1:1")).encode().replace(b"\nEQ,", b"\n%s," % series)
+    assert [row.line for row in parse(text).rejections] == [4]
