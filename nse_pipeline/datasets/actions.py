@@ -16,13 +16,14 @@ from nse_pipeline.domain.action_coverage import (
     empty_years,
 )
 from nse_pipeline.domain.actions import BOARDS, Action, Segment, Source
-from nse_pipeline.domain.bars import EQUITY_SERIES, SME_SERIES, UNITS_PER_RUPEE
+from nse_pipeline.domain.bars import EQUITY_SERIES, NULL, SME_SERIES, UNITS_PER_RUPEE
 from nse_pipeline.domain.days import describe_span
 from nse_pipeline.domain.identity import Naming, clean_name
-from nse_pipeline.domain.records import Capture, Parsed, Rejection
+from nse_pipeline.domain.records import Capture, Load, Parsed, Rejection
 from nse_pipeline.domain.requests import ByRange, Request
 from nse_pipeline.formats.cells import read_numbers
 from nse_pipeline.formats.layouts import Layout
+from nse_pipeline.formats.notes import add_note
 from nse_pipeline.formats.rows import read_rows
 from nse_pipeline.formats.table import Table
 from nse_pipeline.store import actions, identity
@@ -66,7 +67,7 @@ def _path(request: Request) -> str:
 
 def _read(table: Table, parsed: Parsed) -> None:
     load, capture, own = parsed.load, parsed.load.capture, table.layout is OWN_ACTIONS
-    days, found, face_values = [], parsed.of(Action), _face_values(table)
+    days, found, face_values = [], parsed.of(Action), _face_values(table, load)
     for line, day, row in read_rows(table, parsed, needs_date=True):
         assert day
         days.append(day)
@@ -75,9 +76,6 @@ def _read(table: Table, parsed: Parsed) -> None:
         if own and not factor:
             detail = f"factor '{row['factor'][:40]}' is not a price factor, such as 0.1 or 1/3"
             parsed.rejections.append(Rejection(line, "INVALID_DATE_OR_VALUE", detail, symbol, day))
-        elif series and series != "-" and not series.isalnum():
-            detail = f"series '{series}' is not a series"
-            parsed.rejections.append(Rejection(line, "MALFORMED_ROW", detail, symbol, day))
         elif series in (None, "", "-", *EQUITY_SERIES):
             segment = "user" if own else _asked(capture) or _segment(row, table.name)
             terms = row.get("text", ""), face_values.get(line), factor
@@ -104,11 +102,17 @@ def _read(table: Table, parsed: Parsed) -> None:
             parsed.of(ActionCoverage).append(span)
 
 
-def _face_values(table: Table) -> dict[int, str]:
+def _face_values(table: Table, load: Load) -> dict[int, str]:
     """By line. Without one, rights and a percentage are flagged as unread."""
     if "face_value" not in table.cells:
         return {}
     [units] = read_numbers({"": table.cells["face_value"]}, table.separator, True).values()
+    if unreadable := table.lines[units < NULL].tolist():
+        add_note(
+            load,
+            f"{len(unreadable)} face values are no numbers, as on line {unreadable[0]}, and were "
+            "left empty. Rights and percentage dividends need them.",
+        )
     each = zip(table.lines.tolist(), units.tolist(), strict=True)
     return {line: str(Fraction(value, UNITS_PER_RUPEE)) for line, value in each if value > 0}
 
@@ -144,20 +148,21 @@ def _cover_download(parsed: Parsed, whole: ActionCoverage, days: list[date]) -> 
     ]
     parsed.of(ActionCoverage).extend(piece for span in spans for piece in doubting(span, empty))
 
-    notes = [load.message, f"{len(found):,} actions, covering {whole.start} to {whole.end}."]
+    add_note(load, f"{len(found):,} actions, covering {whole.start} to {whole.end}.")
     if empty:
         stretches = " and ".join(describe_span(*stretch) for stretch in empty)
-        notes.append(
+        add_note(
+            load,
             f"The list is empty for {stretches}. Those days count as loaded, but their actions "
-            "are not known."
+            "are not known.",
         )
     held = {kind for span in spans if span.believed for kind in span.kinds}
-    if found and whole.believed and (absent := [kind for kind in KINDS if kind not in held]):
-        notes.append(
+    if whole.believed and (absent := [kind for kind in KINDS if kind not in held]):
+        add_note(
+            load,
             f"It may be filtered by purpose, so it does not cover: {', '.join(absent)}. "
-            "Import a download with every purpose too."
+            "Import a download with every purpose too.",
         )
-    load.message = " ".join(filter(None, notes))
 
 
 def _ratio(text: str) -> str | None:

@@ -1,5 +1,6 @@
 """Which days and kinds of corporate action each source speaks for, and which to ask for again."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
@@ -14,9 +15,8 @@ KINDS = ("split", "bonus", "rights", "dividend")
 _UNSETTLED = 30 * DAY  # ex-dates this recent still get moved
 _WORST_CLOCK = 365 * DAY
 _DAYS_OF_NOTICE = 5
-# Rows of one purpose: this few may be chance, and this many across the market are not.
-_SOME, _MANY, _ONE_SEASON = 5, 20, 14 * DAY
-_ENOUGH_FOR_ALL_KINDS = 1000
+_ONE_SEASON = 14 * DAY  # for this long, the market can have only dividends and meetings
+_ENOUGH_FOR_A_DIVIDEND, _ENOUGH_FOR_ALL_KINDS = 20, 1000  # rows of a list that is not filtered
 
 
 class ActionCoverage(NamedTuple):
@@ -44,20 +44,25 @@ class ActionCoverage(NamedTuple):
 def by_purpose(whole: ActionCoverage, actions: Sequence[Action]) -> list[ActionCoverage]:
     """What a download covers, given that its user may have filtered it by purpose."""
     rows = {action.identity: action for action in actions}.values()
-    purposes = [row.kinds or {""} for row in rows]
-    if len(rows) < _SOME or whole.segment == "etf":  # funds have little but splits
-        return [whole]
-    shown, common = set.union(*purposes), set.intersection(*purposes)
-    no_dividend = len(rows) >= _MANY and "dividend" not in shown
-    if not (common or no_dividend or len(rows) >= _ENOUGH_FOR_ALL_KINDS):
+    purposes = [_purposes(row) for row in rows if row.kinds != {"unread"}]
+    shown = set[str]().union(*purposes)
+    common = shown.intersection(*purposes)
+    mixed = shown and not common and (len(rows) < _ENOUGH_FOR_A_DIVIDEND or "dividend" in shown)
+    funds = whole.segment == "etf" and "dividend" in shown  # their splits show in the prices
+    if funds or (mixed and len(rows) < _ENOUGH_FOR_ALL_KINDS):
         return [whole]
     held = tuple(kind for kind in KINDS if kind in (common or shown))
     spans = [whole._replace(kinds=held)]
-    one_season = common <= {"", "dividend"} and whole.end - whole.start <= _ONE_SEASON
-    if not common or len(rows) < _MANY or whole.symbol or one_season:
+    one_season = common <= {"meeting", "dividend"} and whole.end - whole.start <= _ONE_SEASON
+    if not common or whole.symbol or one_season:  # it may have had nothing else to show
         rest = tuple(kind for kind in KINDS if kind not in held)
         spans.append(whole._replace(kinds=rest, believed=False))
     return [span for span in spans if span.kinds]
+
+
+def _purposes(action: Action) -> set[str]:
+    meeting = re.search(r"meet|\b[ae]gm\b", action.text, re.IGNORECASE)
+    return action.kinds | {"meeting"} if meeting else action.kinds or {"other"}
 
 
 def empty_years(start: date, end: date, days: Iterable[date]) -> list[Span]:

@@ -95,12 +95,14 @@ def test_a_row_replaces_only_the_one_that_it_corrects(first, second, left):
 
 
 class TestFilteredByPurpose:
-    def only(self, text):
-        return download([(f"CO{n}", DAYS[n], text) for n in range(25)], **RANGE)
+    def only(self, text, count=25, *more):
+        return download([*((f"CO{n}", DAYS[n], text) for n in range(count)), *more], **RANGE)
 
-    def test_covers_only_the_kinds_that_it_shows(self):
+    @pytest.mark.parametrize("count", [2, 10, 25])
+    def test_covers_only_the_kinds_that_it_shows(self, count):
         load_bars(share("AAA", 100, 90))
-        [note] = self.only("Dividend - Rs 2").notes
+        garbled = ("CO0", DAYS[9], "Me0etingdividend - Rs 1")
+        [note] = self.only("Dividend - Rs 2", count, garbled).notes
         assert "does not cover: split, bonus, rights" in note
         assert [span.kinds for span in coverage()] == [("dividend",)]
         assert not settled(coverage(), "main", today())
@@ -115,14 +117,16 @@ class TestFilteredByPurpose:
         with pytest.raises(ActionsNotLoadedError):
             nse.read_returns("AAA")
 
-    def test_meetings_alone_cover_nothing(self):
-        self.only("Annual General Meeting")
+    def test_meetings_cover_nothing_although_some_name_a_dividend(self):
+        self.only("Annual General Meeting", 25, ("AAA", DAYS[1], "Agm/Dividend - Rs 2"))
         assert not coverage()
 
-    def test_a_company_may_have_had_only_dividends_so_it_reads_with_a_warning(self):
+    @pytest.mark.parametrize("count", [0, 1, 10])
+    def test_a_company_may_have_had_nothing_else_so_it_reads_with_a_warning(self, count):
         load_bars(share("AAA", 100, 90))
-        download(TEN_DIVIDENDS)
-        assert [span.kinds for span in coverage() if span.believed] == [("dividend",)]
+        download(TEN_DIVIDENDS[:count], start="2016-01-01", end=DAYS[-1])
+        believed = [span.kinds for span in coverage() if span.believed]
+        assert believed == [("dividend",)] * bool(count)
         with told() as warnings:
             assert nse.read_closes("AAA").AAA.tolist() == [100, 90]
         assert len(warnings) == 1
@@ -156,3 +160,16 @@ def test_a_trusts_distribution_counts_whole_in_total(series):
     load_actions(("AAA", DAYS[1], text), series=series)
     assert column("close", adjust="total") == [95, 95]
     assert column("close") == [100, 95]
+
+
+@pytest.mark.parametrize("series", ["E?", "E\ufffd", "\xc9Q"])
+def test_a_garbled_series_rejects_its_row(series):
+    rows = [(*RIGHTS, series), (*MARKET[0], "EQ")]
+    assert load_csv("SYMBOL,EX-DATE,PURPOSE,SERIES", rows).status == "PARTIAL"
+    assert [action.symbol for action in standing()] == ["CO0"]
+
+
+def test_a_face_value_that_cannot_be_read_is_named():
+    rows = [(*MARKET[0], "-"), (*RIGHTS, "1O")]
+    [note] = load_csv("SYMBOL,EX-DATE,PURPOSE,FACE VALUE", rows).notes
+    assert "1 face values are no numbers, as on line 3" in note
