@@ -37,7 +37,7 @@ def read_again(storage: Storage, connection: Connection, afterwards: ExitStack) 
         for load in history:
             if load.rows_parsed:
                 storage.archive.body(load.capture)
-        log.warning("Upgrading %s, once. It takes as long as a rebuild.", storage.database.location)
+        log.warning("Upgrading %s, once. A long history takes minutes.", storage.database.location)
         record_last_outcome(storage, connection)
         with savepoint(connection), scratch_folder(storage.settings.home) as folder:
             _read_again(storage, connection, {load.id: load for load in history}, folder)
