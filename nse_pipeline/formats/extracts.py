@@ -59,9 +59,11 @@ def _is_filtered(series: pa.Array, day: date) -> bool:
 
 
 def _is_a_sample(symbols: pa.Array, series: pa.Array, day: date) -> bool:
-    """Of rows in no order, as in the first UDiFF files, only the count shows a loss."""
-    falling = pc.mean(pc.less(symbols[1:], symbols[:-1])).as_py()
+    """Of rows not in order of symbol, as in UDiFF files, only the count shows a loss."""
+    letters = pc.utf8_slice_codeunits(symbols, 0, 1)
+    if not pc.any(pc.less(letters[1:], letters[:-1])).as_py():
+        return False
     year = day.year + day.timetuple().tm_yday / 366
     usual = np.interp(year, _YEARS, _SHARES, left=0)
     shares = pc.sum(pc.is_in(pc.ascii_upper(series), pa.array(EQUITY_SERIES))).as_py()
-    return 0.25 < falling < 0.75 and falls_short(shares, float(usual))
+    return falls_short(shares, float(usual))

@@ -129,6 +129,9 @@ def test_a_fetched_history_still_may_not_repeat_a_row():
 PARTS = {
     "the last 15% lost": lambda: writers.legacy_csv(MARKET[: len(MARKET) * 85 // 100]),
     "in no order, the last 15% lost": lambda: writers.udiff_csv(UNORDERED[:2210]),
+    "in order of series": lambda: writers.udiff_csv(
+        sorted(UNORDERED[:2210], key=lambda row: (row.series, row.symbol))
+    ),
     "the 1,000 most traded": lambda: writers.full_csv(UNORDERED[:1000]),
     "a stray Z": lambda: writers.udiff_csv([MARKET[-1], *MARKET[:400]]),
     "the start lost": lambda: writers.full_csv(MARKET[60:]),
