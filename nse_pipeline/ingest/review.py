@@ -60,8 +60,8 @@ def _review_bars(runner: Runner, wanted: Wanted, bars: list[Outcome], result: Re
     calendar, held = stored.calendar, {request.day for request in runner.held}
     prices = {o.request.day: o for o in bars if o.request.kind == PRICES}
     days = {*wanted.days, *prices} - held
-    result.missing_sessions = [gap for gap in calendar.gaps() if days >= set(days_in(*gap))]
-    message = "A session is missing, and NSE gave no file for it. Import one, or sync later."
+    result.missing_sessions = [gap for gap in calendar.gaps() if days >= _likely_sessions(gap)]
+    message = "A session is missing, and NSE gave no file for it. Import one, or sync it later."
     for gap in result.missing_sessions:
         result.failures.append(Failure(describe_span(*gap), "MISSING_SESSION", message))
     result.failures += _bad_replies(bars, calendar, result.notes)
@@ -69,6 +69,10 @@ def _review_bars(runner: Runner, wanted: Wanted, bars: list[Outcome], result: Re
     result.failures += _partial_days(prices, calendar, days, result.notes)
     result.notes += _about_shares(stored, result.missing_sessions)
     result.notes += _about_days(calendar, days, wanted.kinds)
+
+
+def _likely_sessions(gap: Span) -> set[date]:
+    return set(filter(is_weekday, days_in(*gap))) or set(days_in(*gap))
 
 
 def _bad_replies(bars: list[Outcome], calendar: Calendar, notes: list[str]) -> Iterator[Failure]:

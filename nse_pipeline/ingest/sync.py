@@ -122,7 +122,10 @@ def sync(
             runner.run(wanted)
             wanted = _without_the_site(runner, wanted, remarks.notes)
             result = SyncResult(**vars(review(runner, wanted)), plan=result.plan)
-            if oldest == since and not (only_actions or result.failures):
+            # A session that NSE lacks for good must not fail every plain sync from now on.
+            lasting = ["MISSING_SESSION"] if unfinished else []
+            done = all(failure.reason in lasting for failure in result.failures)
+            if done and oldest == since and not only_actions:
                 reminders.remember(storage.database, reminder, None)
         if wanted.days and not first:
             result.notes += _about_earlier_sessions(runner, wanted, since)

@@ -70,6 +70,20 @@ def test_a_nightly_sync_and_check_pass_through_holidays_and_weekends(standin, cl
         assert (run(["sync"]), run(["check"])) == (0, 0)
 
 
+def test_a_missing_friday_fails_a_sync_that_leaves_out_its_weekend(standin):
+    standin.withhold(date(2026, 9, 11))
+    nse.sync(None, "2026-09-14", SPAN[1])
+    assert failures(nse.sync(None, *WEEK)) == [("2026-09-11 to 2026-09-13", "MISSING_SESSION")]
+
+
+def test_an_old_session_that_nse_lacks_fails_two_syncs_and_not_every_later_one(standin, clock):
+    standin.withhold(day := date(2026, 8, 5))
+    clock("2026-09-11", "20:00")
+    for start in ("2026-08-03", None):
+        assert failures(nse.sync(None, start)) == [(str(day), "MISSING_SESSION")]
+    assert nse.sync().status == "SUCCESS" and nse.status().missing_sessions == [(day, day)]
+
+
 def test_bad_replies_for_the_last_day_fail_both_the_sync_and_the_check(standin):
     for path in (writers.udiff_path, writers.full_path):
         standin.script(path(date(2026, 9, 11)), Answer(200, b"<html>Sorry</html>"))
