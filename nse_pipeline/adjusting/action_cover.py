@@ -10,6 +10,7 @@ import numpy as np
 from nse_pipeline.domain.action_coverage import KINDS, ActionCoverage
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import Ints, Mask
+from nse_pipeline.domain.day_masks import WEEKDAY, day_mask, last_weekday
 from nse_pipeline.domain.days import day_number, describe_span, from_number, india_day
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.errors import ActionsNotLoadedError
@@ -18,8 +19,6 @@ from nse_pipeline.store.snapshot import Snapshot
 
 Scope = str | Instrument | None  # what a file speaks for: a segment, or one instrument
 
-DAYS = day_number(date(2200, 1, 1))  # masks are by day number, whatever the clock says
-WEEKDAY = (np.arange(DAYS) + 3) % 7 < 5
 _KINDS_OF = {"splits": ("split", "bonus", "rights"), "total": KINDS}
 # NSE's download has no SME shares or ETFs, so their absence is a warning and no error.
 _ENOUGH = {"main": ("main",), "sme": ("main", "sme"), "etf": None}
@@ -68,11 +67,11 @@ class ActionCover:
         scopes = self.scopes(instrument, _ENOUGH[segment_of(instrument)] or ())
         kinds = [k for k in _KINDS_OF[adjust] if not self._of_kind(scopes, k, False)[its_first]]
         some = f" of the kinds {', '.join(kinds)}" * (len(kinds) < len(_KINDS_OF[adjust]))
-        known_to = from_number(first - 1)
+        known_to = from_number(last_weekday(first - 1))
         earlier = (
             f" For prices as a holder saw them on {known_to}, pass adjust_to='{known_to}' "
             "(--adjust-to), which needs no later actions."
-        ) * (first - 1 > after)
+        ) * (day_number(known_to) >= after)
         raise ActionsNotLoadedError(
             "ACTIONS_NOT_LOADED",
             f"{instrument.symbol} cannot be adjusted: corporate actions{some} are not loaded for "
@@ -90,12 +89,10 @@ class ActionCover:
         return np.asarray(np.logical_and.reduce(masks))
 
     def _of_kind(self, scopes: Sequence[Scope], kind: str, believed: bool) -> Mask:
-        mask = np.zeros(DAYS, bool)
-        for span in (span for scope in scopes for span in self._spans.get(scope, [])):
-            if kind in span.kinds and (span.believed or not believed):
-                first, last = map(day_number, span.complete)
-                mask[max(first, 0) : max(last + 1, 0)] = True
-        return mask
+        spans = (span for scope in scopes for span in self._spans.get(scope, []))
+        return day_mask(
+            s.complete for s in spans if kind in s.kinds and (s.believed or not believed)
+        )
 
     @cached_property
     def _spans(self) -> dict[Scope, list[ActionCoverage]]:

@@ -14,7 +14,7 @@ from math import prod
 
 import numpy as np
 
-from nse_pipeline.adjusting.action_cover import WEEKDAY, ActionCover, segment_of
+from nse_pipeline.adjusting.action_cover import ActionCover, segment_of
 from nse_pipeline.adjusting.gaps import Gaps, LoadedDays
 from nse_pipeline.domain.actions import FURTHEST_MOVE, Action, distinct
 from nse_pipeline.domain.adjustment import (
@@ -26,6 +26,7 @@ from nse_pipeline.domain.adjustment import (
     value_unseen,
 )
 from nse_pipeline.domain.bars import Flag, Mask, flag_names
+from nse_pipeline.domain.day_masks import WEEKDAY
 from nse_pipeline.domain.days import EARLIEST, LATEST, Span, day_number, from_number, india_day
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.inference import BAND, Verdict, is_gap, judge, restatement

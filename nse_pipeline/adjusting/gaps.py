@@ -1,7 +1,7 @@
 """Gathers the evidence around each gap in the prices."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from fractions import Fraction
 from functools import cached_property
@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nse_pipeline.adjusting.action_cover import DAYS
 from nse_pipeline.domain.bars import SME_SERIES, Ints, Mask
 from nse_pipeline.domain.coverage import Window
+from nse_pipeline.domain.day_masks import day_mask
 from nse_pipeline.domain.days import DAY, LATEST, Span, day_number, from_number
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.inference import (
@@ -39,11 +39,11 @@ class LoadedDays:
 
     def of(self, instrument: Instrument) -> Mask:
         own = self._windows.get(instrument)
-        return self._market | _mask(own) if own else self._market
+        return self._market | day_mask(own) if own else self._market
 
     @cached_property
     def _market(self) -> Mask:
-        return _mask(calendar.runs(self._snapshot.connection, self._snapshot.known))
+        return day_mask(calendar.runs(self._snapshot.connection, self._snapshot.known))
 
     @cached_property
     def _windows(self) -> dict[Instrument | None, list[Span]]:
@@ -52,13 +52,6 @@ class LoadedDays:
             holder = snapshot.directory.holder(window.symbol, window.held_on)
             found[holder].append((window.start, window.end))
         return found
-
-
-def _mask(spans: Iterable[Span]) -> Mask:
-    mask = np.zeros(DAYS, bool)
-    for start, end in spans:
-        mask[max(day_number(start), 0) : max(day_number(end) + 1, 0)] = True
-    return mask
 
 
 class _Surroundings(NamedTuple):

@@ -15,7 +15,7 @@ from nse_pipeline.adjusting.finding import find_steps
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.days import DAY, LATEST, Span, day_number, from_number
 from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.domain.inference import BAND, DAYS_AFTER, DAYS_BEFORE
+from nse_pipeline.domain.inference import DAYS_AFTER, DAYS_BEFORE
 from nse_pipeline.store import bars, factors, ledger
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.factors import Basis
@@ -30,48 +30,25 @@ def refresh(connection: Connection) -> None:
         return
     snapshot = Snapshot(connection, None, None)
     cover, everyone = ActionCover(snapshot), snapshot.directory.instruments
-    before, extents = factors.identities(connection), bars.extents(connection)
-    first_isins = factors.first_isins(connection)
+    extents, first_isins = bars.extents(connection), factors.first_isins(connection)
     identities = {instrument.symbol: _identity(instrument, first_isins) for instrument in everyone}
 
-    changes = factors.changes_since(connection, factors.last_load(connection))
-    symbols = set(changes.symbols)
-    for instrument in everyone:
-        if before.get(instrument.symbol) != identities[instrument.symbol]:
-            symbols |= instrument.symbols  # which can move an action to or from another holder
-    stale = {i.symbol for i in everyone if not symbols.isdisjoint(i.symbols)}
-    if changes.more_than_bars:
-        stale |= factors.with_unseen_jumps(connection, BAND)
-    if changes.market_days:
-        span = (
-            min(first for first, _ in changes.market_days),
-            max(e for _, e in changes.market_days),
-        )
-        others = [i for i in everyone if i.symbol in extents and i.symbol not in stale]
-        stale.update(_changed_by(snapshot, cover, others, span, extents))
-
-    factors.remove(connection, stale | (before.keys() - identities.keys()))
+    stale = _stale(snapshot, cover, identities, extents)
+    factors.remove(connection, stale)
     found = find_steps(snapshot, cover, [i for i in everyone if i.symbol in stale])
     while some := list(islice(found, _WRITTEN_AT_ONCE)):
         steps = {each.instrument.symbol: each.steps for each in some}
         factors.insert(connection, steps, [row for each in some for row in each.rows])
 
-    breaks = factors.unadjustable(connection)
-    bases = [
-        Basis(
-            instrument.symbol,
-            identities[instrument.symbol],
-            *(traded := extents.get(instrument.symbol, (LATEST, LATEST))),
-            *(
-                max(
-                    _loaded_from(cover, instrument, adjust, traded),
-                    breaks.get(instrument.symbol, traded[0]),
-                )
-                for adjust in ("splits", "total")
-            ),
+    breaks, bases = factors.unadjustable(connection), []
+    for instrument in everyone:
+        name = instrument.symbol
+        traded = extents.get(name, (LATEST, LATEST))
+        splits, total = (
+            max(_loaded_from(cover, instrument, adjust, traded), breaks.get(name, traded[0]))
+            for adjust in ("splits", "total")
         )
-        for instrument in everyone
-    ]
+        bases.append(Basis(name, identities[name], *traded, splits, total))
     factors.finish(connection, bases, ledger.last_load_id(connection))
 
 
@@ -81,6 +58,25 @@ def _identity(instrument: Instrument, first_isins: dict[str, date]) -> str:
     joins = [(join.new, join.date) for join in instrument.joins]
     facts = sorted(instrument.spans), joins, instrument.new_isins, instrument.kind, first_isin
     return blake2b(repr(facts).encode(), digest_size=8).hexdigest()
+
+
+def _stale(
+    snapshot: Snapshot, cover: ActionCover, identities: dict[str, str], extents: dict[str, Span]
+) -> set[str]:
+    """The instruments whose stored steps may be wrong, and those that are no more."""
+    connection, everyone = snapshot.connection, snapshot.directory.instruments
+    since, before = factors.last_load(connection), factors.identities(connection)
+    symbols = factors.symbols_since(connection, since)
+    for instrument in everyone:
+        if before.get(instrument.symbol) != identities[instrument.symbol]:
+            symbols |= instrument.symbols  # which can move an action to or from another holder
+    stale = {i.symbol for i in everyone if not symbols.isdisjoint(i.symbols)}
+    stale |= before.keys() - identities.keys()
+    stale |= factors.unadjustable(connection).keys()  # their days' actions may have come
+    if days := factors.market_days_since(connection, since):
+        others = [i for i in everyone if i.symbol in extents and i.symbol not in stale]
+        stale.update(_changed_by(snapshot, cover, others, days, extents))
+    return stale
 
 
 def _changed_by(

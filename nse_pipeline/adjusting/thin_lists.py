@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from nse_pipeline.adjusting.action_cover import DAYS, WEEKDAY, ActionCover, Scope, segment_of
+from nse_pipeline.adjusting.action_cover import ActionCover, Scope, segment_of
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import Flag, Mask
+from nse_pipeline.domain.day_masks import WEEKDAY, day_mask
 from nse_pipeline.domain.days import day_number
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.store import factors
@@ -44,7 +45,7 @@ class UnknownActions:
             if first < last and (segment, self._adjust) != ("etf", "splits"):
                 scopes = self._cover.scopes(instrument, [segment])
                 if scopes not in self._crossed:
-                    self._crossed[scopes] = np.zeros(DAYS, bool)
+                    self._crossed[scopes] = day_mask()
                 self._crossed[scopes][first + 1 : last + 1] = True
 
     def years(self) -> Years:
@@ -56,8 +57,7 @@ class UnknownActions:
 
     def unknown(self, segment: str, own: Iterable[Scope] = ()) -> Mask:
         known = self._cover.mask([segment], self._adjust, believed=True)
-        for year in self._thin.get(segment, ()):
-            known[day_number(date(year, 1, 1)) : day_number(date(year + 1, 1, 1))] = False
+        known &= ~day_mask((date(year, 1, 1), date(year, 12, 31)) for year in self._thin[segment])
         return ~(known | self._cover.mask(list(own), self._adjust, believed=True)) & WEEKDAY
 
     @cached_property
@@ -83,9 +83,8 @@ def thin_years(connection: Connection) -> Years:
     """The years with bars in which each segment's list is thin, or absent for over a month."""
     snapshot = Snapshot(connection, [], None)
     lists, found = UnknownActions(snapshot, ActionCover(snapshot), "total"), {}
-    for segment, (first, last) in factors.segment_extents(connection).items():
-        traded = np.zeros(DAYS, bool)
-        traded[day_number(first) : day_number(last) + 1] = True
+    for segment, span in factors.segment_extents(connection).items():
+        traded = day_mask([span])
         days, unknown = _years(traded & WEEKDAY), _years(traded & lists.unknown(segment))
         found[segment] = {year for year, n in unknown.items() if n >= min(_A_MONTH, days[year])}
     return _runs(found)

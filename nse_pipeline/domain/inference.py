@@ -27,6 +27,7 @@ BARS_AFTER, DAYS_AFTER = 5, 21
 
 _WEEK, _NO_PAUSE, _SHORT_PAUSE = 7, 10, 45  # days; after a longer one a share resumes with no band
 _CHEAP = 20 * UNITS_PER_RUPEE
+_DEEP = 0.65  # of the price: about what two days at the widest band leave
 _UNUSUAL = 2.5  # times the share's own largest recent move
 
 
@@ -96,8 +97,9 @@ def judge(gap: Gap) -> Verdict | None:
         return Verdict("inferred", ratio, f"{seen} The day's prices fit a factor of {ratio}.")
     if gap.open > gap.before or gap.days > _NO_PAUSE or (gap.fund and gap.close > gap.before / 3):
         return Verdict("jump", None, f"{seen} No action says why, and no exact ratio fits.")
-    # Going by the close, it claims neither a gain nor a loss for a day that nothing explains.
-    factor = Fraction(gap.close, gap.before)
+    # Shares tend to gain on such days, so the lower price is the nearer, unless the open strayed.
+    settled = min(gap.open, gap.close) if gap.close <= 1.1 * gap.open else gap.close
+    factor = Fraction(settled, gap.before)
     return Verdict("estimate", factor, f"{seen} No exact ratio fits, so this is an estimate.")
 
 
@@ -109,7 +111,11 @@ def restatement(gap: Gap) -> Verdict | None:
         return None  # such ratios come by chance
     if gap.open == gap.before or not _lasts(gap):
         return None
-    for ratio in _SPLITS | _BONUSES | _CONSOLIDATIONS:
+    ratios = [*_SPLITS, *_BONUSES, *_CONSOLIDATIONS]
+    if gap.days <= _WEEK and 5 * _CHEAP < gap.stated < _DEEP * gap.before:
+        # Enough ticks to tell any bonus by, and too far for a real fall.
+        ratios.append(Fraction(gap.stated, gap.before).limit_denominator(50))
+    for ratio in filter(None, ratios):
         exact = abs(gap.before * float(ratio) - gap.stated) <= TWO_TICKS // 2
         if exact and _fits(gap, ratio) and not _usual_jump(gap):
             return Verdict(
@@ -161,7 +167,7 @@ def _doubt(gap: Gap, lasts: bool) -> str | None:
     if left > 1:
         return "only a new ISIN would show a consolidation"
     # It may have fallen on sessions that are not stored, but in a week hardly this far.
-    if abs(gap.stated / gap.before - 1) > 0.1 and (gap.days > _WEEK or left > 0.65):
+    if abs(gap.stated / gap.before - 1) > 0.1 and (gap.days > _WEEK or left > _DEEP):
         return f"NSE's previous close is {rupees(gap.stated)}"
     if gap.days > _WEEK and left > (0.6 if gap.days > _NO_PAUSE else 0.7):
         return idle
@@ -235,5 +241,6 @@ def _ratios(new_isin: bool | None, fund: bool) -> dict[Fraction, float]:
     for split, part in _SPLITS.items():
         shares[split] += 0.9 * splits * part
         for bonus, its_part in _BONUSES.items():  # one split in ten comes with a bonus
-            shares[split * bonus] += 0.1 * splits * part * its_part
+            seldom = 0.3 if bonus > Fraction(2, 3) else 1  # and seldom with a small one
+            shares[split * bonus] += 0.1 * splits * part * its_part * seldom
     return shares

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nse_pipeline.adjusting.action_cover import DAYS
 from nse_pipeline.domain.adjustment import Adjust, Step
 from nse_pipeline.domain.bars import PUBLIC_COLUMNS, Flag
+from nse_pipeline.domain.day_masks import day_mask
 from nse_pipeline.domain.days import DateLike
 from nse_pipeline.domain.indices import Index
 from nse_pipeline.reading.opening import open_snapshot
@@ -162,7 +162,7 @@ def _wide(snapshot: Snapshot, query: Query, values_of: _Values, to_basis: bool) 
     named = [] if snapshot.names is None else snapshot.instruments
     places = {instrument.symbol: number for number, instrument in enumerate(named)}
     periods = query.interval and Periods(snapshot, query.interval, query.span)
-    parts, traded = [], np.zeros(DAYS, bool)
+    parts, traded = [], day_mask()
     for bars, shown, steps in query.batches(snapshot, ["close"], to_basis):
         values = values_of(query, bars, steps)[shown]
         owner, days = bars.owner[shown], bars.days[shown]

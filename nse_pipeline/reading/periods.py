@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nse_pipeline.adjusting.action_cover import DAYS, WEEKDAY
 from nse_pipeline.domain.bars import Ints, Mask, dates
-from nse_pipeline.domain.days import DAY, Span, day_number
+from nse_pipeline.domain.day_masks import DAYS, WEEKDAY, day_mask
+from nse_pipeline.domain.days import DAY, Span
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.store.histories import Histories
 from nse_pipeline.store.snapshot import Snapshot
@@ -28,9 +28,8 @@ class Periods:
         self._coverage, days = snapshot.coverage, np.arange(DAYS)
         months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
         self.of_day: Ints = (days + 3) // 7 if interval == "week" else months
-        self._asked = (days >= day_number(span[0])) & (days <= day_number(span[1]))
-        self._sessions = np.zeros(DAYS, bool)
-        self._sessions[list(map(day_number, self._coverage.calendar.sessions))] = True
+        self._asked = day_mask([span])
+        self._sessions = day_mask((day, day) for day in self._coverage.calendar.sessions)
 
     @cached_property
     def last_sessions(self) -> Ints:
@@ -58,11 +57,11 @@ class Periods:
 
         coverage = self._coverage
         unproved = WEEKDAY & ~padded(coverage.settled)
-        answered = coverage.mask(
+        answered = day_mask(
             (window.start, min(window.end, window.asked_on - DAY))
             for window in coverage.windows.get(instrument, [])
         )
-        lacking = (unproved & ~padded(answered)) | padded(coverage.unloaded(instrument))
+        lacking = (unproved & ~answered) | padded(coverage.unloaded(instrument))
         left_out = (self._sessions | unproved) & ~self._asked
         return np.bincount(self.of_day, lacking | left_out) > 0
 

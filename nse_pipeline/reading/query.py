@@ -27,6 +27,7 @@ from nse_pipeline.domain.bars import (
     decimals,
     flag_names,
 )
+from nse_pipeline.domain.day_masks import last_weekday
 from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, as_day, as_range, day_number
 from nse_pipeline.domain.indices import Index
 from nse_pipeline.errors import UsageError
@@ -154,7 +155,8 @@ class Query:
         assert found.traded
         after, until = int(bars.days[first]), int(bars.days[last])
         if to_basis:
-            until = max(until, day_number(min(found.traded[1], self._basis)))
+            basis = last_weekday(day_number(self._basis))
+            until = max(until, min(day_number(found.traded[1]), basis))
             # Even the last bar alone is refused without its own day's actions.
             return min(after, until - bool(bars.follows[first])), until
         if bars.follows[first]:

@@ -12,7 +12,6 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from nse_pipeline.domain.adjustment import ActionRow, Adjust, Step
-from nse_pipeline.domain.bars import Flag
 from nse_pipeline.domain.days import EARLIEST, LATEST, Span
 from nse_pipeline.store import bulk
 from nse_pipeline.store.database import Connection, typed_rows
@@ -148,13 +147,6 @@ def unadjustable(connection: Connection) -> dict[str, date]:
     return dict(connection.execute(query.group_by(steps.c.instrument)).all())
 
 
-def with_unseen_jumps(connection: Connection, least: float) -> set[str]:
-    """The instruments that moved this much over days that were never loaded."""
-    after_gap = steps.c.flags.bitwise_and(Flag.AFTER_GAP.value) != 0
-    jumped = steps.c.unadjustable | (sa.func.abs(steps.c.move - 1) > least)
-    return set(connection.scalars(sa.select(steps.c.instrument).where(after_gap, jumped)))
-
-
 def explained_gaps(connection: Connection) -> list[tuple[str, date, int]]:
     """The segment, day and flags of each gap in the prices that has a factor."""
     query = sa.select(steps.c.gap_in, steps.c.day, steps.c.flags).where(steps.c.gap_in != "")
@@ -194,23 +186,16 @@ def segment_extents(connection: Connection) -> dict[str, Span]:
     return {name: (first, last) for name, first, last in found}
 
 
-class Changes(NamedTuple):
-    """What the loads after some load have touched."""
+def market_days_since(connection: Connection, load_id: int) -> Span | None:
+    """From the first to the last day of the market files stored after that load."""
+    later = loads.c.id > load_id, loads.c.failure_reason.is_(None), loads.c.bars_of == "market"
+    query = sa.select(sa.func.min(loads.c.first_date), sa.func.max(loads.c.last_date))
+    first, last = connection.execute(query.where(*later)).one()
+    return (first, last) if first else None
 
-    market_days: list[Span]
-    symbols: set[str]  # whose own bars or actions changed
-    more_than_bars: bool
 
-
-def changes_since(connection: Connection, load_id: int) -> Changes:
-    later = loads.c.id > load_id, loads.c.failure_reason.is_(None)
-    query = sa.select(loads.c.bars_of, loads.c.first_date, loads.c.last_date).where(*later)
-    found = connection.execute(query).all()
-    days = [(first, last) for bars_of, first, last in found if bars_of == "market" and first]
-    symbols = set(
-        connection.scalars(sa.select(windows.c.symbol).where(windows.c.load_id > load_id))
-    )
-    if more := any(not bars_of for bars_of, *_ in found):
-        revised = (actions.c.load_id > load_id) | (actions.c.retired_by > load_id)
-        symbols.update(connection.scalars(sa.select(actions.c.symbol).where(revised)))
-    return Changes(days, symbols, more)
+def symbols_since(connection: Connection, load_id: int) -> set[str]:
+    """The symbols whose own history or actions changed after that load."""
+    revised = (actions.c.load_id > load_id) | (actions.c.retired_by > load_id)
+    own = sa.select(windows.c.symbol).where(windows.c.load_id > load_id)
+    return set(connection.scalars(own.union(sa.select(actions.c.symbol).where(revised))))

@@ -45,6 +45,7 @@ def verdict(*prices, **context):
         ((144, 48, 50, 46, 50), {"days": 12, "new_isin": False}, "1/3"),  # a thin SME share
         ((8.82, 86.45), {"days": 14, "new_isin": True, "stated": 2.1}, "10"),
         ((590, 311.5, 311.5, 296, 299), {"stated": 309.2, "linked": False, "days": 3}, "1/2"),
+        ((454.65, 284.15), {"stated": 270.65, "days": 7}, "25/42"),
         ((100, 50), {"later": []}, "1/2"),  # on the day itself
         ((100, 50), {"earlier": [500] * 10 + [100] * 10}, "1/2"),  # soon after another action
     ],
@@ -63,7 +64,7 @@ def test_a_demerger_that_opens_on_a_round_ratio_gives_no_false_gain():
 
 
 def test_a_band_around_the_open_shows_that_no_ratio_set_the_price():
-    assert verdict(605, 283.75, 297.9, 272, 297.9) == ("estimate", F("297.9") / 605)
+    assert verdict(605, 283.75, 297.9, 272, 297.9) == ("estimate", F("283.75") / 605)
 
 
 @pytest.mark.parametrize(

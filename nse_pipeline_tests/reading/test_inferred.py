@@ -209,6 +209,13 @@ class TestAdjustTo:
         with pytest.raises(ActionsNotLoadedError):
             nse.read_closes("AAA", adjust_to=DAYS[3])
 
+    def test_a_weekend_needs_the_actions_up_to_its_friday(self):
+        load_bars(share("AAA", 10, days=DAYS[5:]))
+        load_actions(("AAA", DAYS[1], "Bonus 1:1"), end=DAYS[4])
+        with pytest.raises(ActionsNotLoadedError, match=f"adjust_to='{DAYS[4]}'"):
+            nse.read_closes("AAA")
+        assert column("close", adjust_to="2025-01-12") == [10] * 5
+
     def test_later_prices_are_refused(self):
         with pytest.raises(UsageError, match="saw no later prices"):
             nse.read_closes("AAA", end=DAYS[3], adjust_to=DAYS[2])

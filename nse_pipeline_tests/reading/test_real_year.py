@@ -122,9 +122,9 @@ def test_the_views_equal_the_reads_on_postgresql(real_data, postgres, tmp_path):
 def test_check_gives_no_error_and_few_warnings(year):
     result = nse.check(end=LAST_DAY, **year)
     assert (result.passed, result.bars) == (True, 662_510)
-    warnings = Counter(f.check for f in result.findings if f.severity == "warning")
-    # 21 of the jumps are in SME shares, and 16 of the actions are demergers.
-    assert warnings == {"unexplained_jump": 24, "corporate_action": 20}
+    warnings = Counter(row.cause for row in result.rows() if row.severity == "warning")
+    expected = {"inferred_factor": 22, "demerger": 16, "jump": 2, "unread_action": 2}
+    assert warnings == expected | {"unread_dividend": 1}
 
 
 def test_finds_each_of_200_corruptions_of_real_bars(year):
