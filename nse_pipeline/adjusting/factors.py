@@ -24,6 +24,7 @@ class Factors:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self.cover = ActionCover(snapshot)
+        self.worked_out: list[Step] = []  # the steps at gaps that did not come from the table
 
     @cached_property
     def _stored(self) -> bool:
@@ -43,7 +44,9 @@ class Factors:
         at one on or before `end` if there are later ones.
         """
         if not self._stored:
-            return list(find_steps(self._snapshot, self.cover, instruments, start, end))
+            anew = list(find_steps(self._snapshot, self.cover, instruments, start, end))
+            self.worked_out += [step for each in anew for step in each.steps if step.gap_in]
+            return anew
         connection, names = self._snapshot.connection, [i.symbol for i in instruments]
         steps = factors.select_steps(connection, names, (start, end), adjust)
         traded = factors.select_extents(connection, names)

@@ -126,11 +126,11 @@ class _Batch:
                 found.traded = from_number(bars.days[first]), from_number(bars.days[stop - 1])
             due = defaultdict(list)
             for action in every:
-                row = bars.row_from(number, action.ex_date)
-                if row is None or (row == first and bars.days[row] > day_number(action.ex_date)):
+                at = bars.row_from(number, action.ex_date)
+                if at is None or (at == first and bars.days[at] > day_number(action.ex_date)):
                     found.rows += unapplied(action, instrument.symbol, "outside_bars")
-                elif self._wanted[row]:
-                    due[row].append(action)
+                elif self._wanted[at]:
+                    due[at].append(action)
             for row in sorted({*due, *marked[number]}):
                 self._take_step(found, row, due[row], every, row in unseen)
             found.rows.sort(key=lambda row: row.ex_date)

@@ -94,8 +94,12 @@ class Gaps:
                     near = slice(since, until)
                     self._near[row] = _Surroundings(
                         at - since,
-                        *(column[near] for column in (wider.days, opens, closes)),
-                        *(int(column[at]) for column in (highs, lows, stated)),
+                        wider.days[near],
+                        opens[near],
+                        closes[near],
+                        int(highs[at]),
+                        int(lows[at]),
+                        int(stated[at]),
                         wider.table["series"][at].as_py(),
                     )
 

@@ -1,13 +1,14 @@
 """Where the list of corporate actions is absent, or thin when measured against the prices."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import cached_property
 
 import numpy as np
 
-from nse_pipeline.adjusting.action_cover import ActionCover, Scope, segment_of
+from nse_pipeline.adjusting.action_cover import Scope, segment_of
+from nse_pipeline.adjusting.factors import Factors
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import Flag, Mask
 from nse_pipeline.domain.day_masks import WEEKDAY, day_mask
@@ -28,8 +29,9 @@ _A_MONTH = 22  # weekdays; a list that is merely behind is not thin
 class UnknownActions:
     """Gathers the days that a read crosses on which small actions may have gone unlisted."""
 
-    def __init__(self, snapshot: Snapshot, cover: ActionCover, adjust: Adjust) -> None:
-        self._snapshot, self._cover, self._adjust = snapshot, cover, adjust
+    def __init__(self, snapshot: Snapshot, found: Factors, adjust: Adjust) -> None:
+        self._snapshot, self._factors, self._adjust = snapshot, found, adjust
+        self._cover = found.cover
         self._crossed: dict[tuple[Scope, ...], Mask] = {}
 
     def cross(self, instrument: Instrument, after: int, until: int) -> None:
@@ -62,15 +64,10 @@ class UnknownActions:
 
     @cached_property
     def _thin(self) -> dict[str, list[int]]:
-        gaps, unlisted = Counter[tuple[str, int]](), Counter[tuple[str, int]]()
-        for segment, day, flags in factors.explained_gaps(self._snapshot.connection):
-            gaps[segment, day.year] += 1
-            unlisted[segment, day.year] += bool(flags & Flag.INFERRED.value)
-        thin = [
-            key
-            for key, n in unlisted.items()
-            if n == gaps[key] or n >= max(_SEVERAL, _TOO_MANY * gaps[key])
-        ]
+        # The table speaks for today's list. One that is thin today was no fuller `as_of` earlier.
+        stored = factors.explained_gaps(self._snapshot.connection)
+        anew = [(step.gap_in, step.day, step.flags) for step in self._factors.worked_out]
+        thin = {*_thin_among(stored), *_thin_among(anew)}
         return {segment: [year for of, year in thin if of == segment] for segment in _SEGMENTS}
 
     @cached_property
@@ -82,7 +79,7 @@ class UnknownActions:
 def thin_years(connection: Connection) -> Years:
     """The years with bars in which each segment's list is thin, or absent for over a month."""
     snapshot = Snapshot(connection, [], None)
-    lists, found = UnknownActions(snapshot, ActionCover(snapshot), "total"), {}
+    lists, found = UnknownActions(snapshot, Factors(snapshot), "total"), {}
     for segment, span in factors.segment_extents(connection).items():
         traded = day_mask([span])
         days, unknown = _years(traded & WEEKDAY), _years(traded & lists.unknown(segment))
@@ -95,6 +92,16 @@ def describe_years(years: Years) -> str:
         return ", ".join(str(a) if a == b else f"{a} to {b}" for a, b in each)
 
     return "; ".join(f"{_SEGMENTS[segment]} in {runs(each)}" for segment, each in years.items())
+
+
+def _thin_among(explained: Iterable[tuple[str, date, int]]) -> Iterator[tuple[str, int]]:
+    gaps, unlisted = Counter[tuple[str, int]](), Counter[tuple[str, int]]()
+    for segment, day, flags in explained:
+        gaps[segment, day.year] += 1
+        unlisted[segment, day.year] += bool(flags & Flag.INFERRED.value)
+    for key, count in gaps.items():
+        if unlisted[key] >= min(count, max(_SEVERAL, _TOO_MANY * count)):
+            yield key
 
 
 def _years(days: Mask) -> Counter[int]:

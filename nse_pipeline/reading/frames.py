@@ -183,4 +183,4 @@ def _wide(snapshot: Snapshot, query: Query, values_of: _Values, to_basis: bool) 
         grid[place][row_of_day[days]] = values
     sessions = np.flatnonzero(traded).astype("datetime64[D]").astype("datetime64[ns]")
     index = pd.DatetimeIndex(sessions, name="date")
-    return pd.DataFrame(grid.T, index, pd.Index(list(places), str, name="symbol"), copy=False)
+    return pd.DataFrame(grid.T, index, pd.Index(list(places), name="symbol"), copy=False)

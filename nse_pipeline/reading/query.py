@@ -101,7 +101,7 @@ class Query:
         With `to_basis`, the steps and the actions that they need go on past the range's end.
         """
         self.factors = Factors(snapshot)
-        unknown = UnknownActions(snapshot, self.factors.cover, self.adjust or "splits")
+        unknown = UnknownActions(snapshot, self.factors, self.adjust or "splits")
         if self.adjust == "total":
             columns = [*columns, "close"]
         for bars in self._histories(snapshot, columns):
