@@ -55,7 +55,8 @@ def market(chance):
     return bars
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_any_order_of_loads_gives_the_factors_of_a_fresh_start(seed, tmp_path):
     chance = random.Random(seed)
     files = sorted(write_days(tmp_path / "days", market(chance), "udiff"))

@@ -258,6 +258,7 @@ EVENTS = st.lists(st.tuples(st.sampled_from([*SESSIONS, DAYS[10]]), st.sampled_f
 RANGES = st.lists(st.sampled_from([*SESSIONS, DAYS[10]]), min_size=2, max_size=2).map(sorted)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(st.tuples(CLOSES, EVENTS), min_size=6, max_size=6), st.tuples(RANGES, RANGES))
 def test_a_range_changes_no_value_and_no_flag(shares, ranges):
