@@ -3,7 +3,7 @@ BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PARALLEL = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow test-team test-install lint bench
+.PHONY: demo test test-slow test-year test-team test-install lint bench
 
 demo: .venv/product
 	$(BIN)/nse-pipeline demo
@@ -13,6 +13,9 @@ test: .venv/tools
 
 test-slow: .venv/tools
 	$(PARALLEL) -m "slow and not (team or install)"
+
+test-year: .venv/tools
+	NSE_TEST_YEAR=1 $(BIN)/python -m pytest nse_pipeline_tests/orchestration/test_year.py
 
 test-team: .venv/tools
 	$(BIN)/python -m pytest -m team
