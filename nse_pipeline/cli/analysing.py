@@ -63,6 +63,10 @@ def print_explanation(found: "Explanation") -> None:
         say()
         say(f"Shares in issue: line {capital.line} of {capital.file}")
         print_fields(capital.values, indent=2)
+    if found.overnight:
+        say()
+        say("Since the bar before:")
+        print_actions(found.overnight)
     if found.total_factor:
         say()
         splits, total = map(factor_text, (found.splits_factor, found.total_factor))

@@ -10,15 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from nse_pipeline.adjusting.factors import Factors
 from nse_pipeline.archive.archive import Archive, open_archive
 from nse_pipeline.datasets.contents import source_line
 from nse_pipeline.domain.adjustment import ActionRow
 from nse_pipeline.domain.bars import MONEY, VALUES, Flag, flag_names, rupees
-from nse_pipeline.domain.days import (
-    DateLike,
-    as_day,
-    today,
-)
+from nse_pipeline.domain.days import DateLike, as_day, today
 from nse_pipeline.domain.identity import Join
 from nse_pipeline.domain.indices import Index
 from nse_pipeline.domain.merge import differs, merge
@@ -66,6 +63,7 @@ class Explanation:
     total_factor: Fraction | None = None
     capital: Source | None = None  # with the values shares, face_value and market_cap
     joins: list[Join] = field(default_factory=list)  # where its history crosses to a new symbol
+    overnight: list[ActionRow] = field(default_factory=list)  # actions since the bar before
 
 
 def explain(instrument: str, day: DateLike, *, settings: Settings | None = None) -> Explanation:
@@ -197,6 +195,8 @@ def _source(archive: Archive, role: str, load: Load, line: int, values: Values) 
 
 
 def _add_factors(result: Explanation, snapshot: Snapshot) -> None:
+    rows = Factors(snapshot).rows(snapshot.instruments)
+    result.overnight = [row for row in rows if row.applied_on == result.date]
     try:
         found = factors_after(snapshot, result.date)
     except ActionsNotLoadedError as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import nse_pipeline as nse
+from nse_pipeline.cli.main import run
 from nse_pipeline.errors import InstrumentError
 from nse_pipeline.standin import Market, bar, writers
 from nse_pipeline.standin.market import isin_for
@@ -28,6 +29,17 @@ def test_shows_the_line_its_file_and_the_factors(database, standin):
     assert (found.splits_factor, found.total_factor) == (Fraction(1, 2), Fraction(9, 20))
     assert [row.kind for row in found.factors] == ["bonus", "dividend"]
     assert nse.explain("AAA", DAYS[2]).total_factor == 1
+
+
+def test_the_day_of_a_gap_shows_what_was_inferred_from_it(capsys):
+    load_bars(share("AAA", 100, 50, 51))
+    load_actions()
+    found = nse.explain("AAA", DAYS[1])
+    assert [(row.origin, row.factor) for row in found.overnight] == [("inferred", Fraction(1, 2))]
+    assert (found.factors, found.total_factor) == ([], 1)
+    assert not nse.explain("AAA", DAYS[2]).overnight
+    assert run(["explain", "AAA", str(DAYS[1])]) == 0
+    assert "opened at 50.00, -50% from 100.00" in capsys.readouterr().out
 
 
 def test_shows_earlier_values_and_sources_that_disagree(database):
