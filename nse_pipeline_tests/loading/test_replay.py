@@ -3,6 +3,7 @@
 import random
 import shutil
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -63,10 +64,13 @@ def fill(standin):
 
 
 def contents(settings=None):
-    """Every row of every table, with bars as a reader gets them at each moment."""
+    """Every row of every table, with money as SQLite holds it, and the bars at two moments."""
     with Storage(settings).database.read() as connection:
         tables = {
-            table.name: connection.execute(table.select().order_by(*table.primary_key)).all()
+            table.name: [
+                [int(cell * 10_000) if isinstance(cell, Decimal) else cell for cell in row]
+                for row in connection.execute(table.select().order_by(*table.primary_key))
+            ]
             for table in schema.REBUILT
             if table not in (bar_tables.bars, bar_tables.observations)
         }

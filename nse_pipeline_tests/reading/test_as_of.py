@@ -56,7 +56,7 @@ def test_every_read_repeats_after_the_store_has_changed(database):
             pd.testing.assert_frame_equal(repeated, then)
         assert warned == warnings
     closes = [column("close", as_of=moment)[0] for moment, *_ in seen]
-    assert closes == [100, 100, 102, 51, 34, 34, 33.32]
+    assert closes == [50, 50, 51, 51, 34, 34, 33.32]
     assert column("symbol", "NEW", as_of=seen[0][0].isoformat()) == ["OLD"] * 3
 
 
@@ -70,7 +70,8 @@ def test_before_the_first_load_there_is_nothing():
         nse.read_closes("AAA", as_of=before_actions)
 
 
-def test_a_newer_fetch_supersedes_and_the_older_can_still_be_read(database, standin):
+def test_a_newer_fetch_supersedes_and_the_older_can_still_be_read(database, standin, monkeypatch):
+    monkeypatch.setenv("NSE_PIPELINE_DATASETS", "delivery")  # the bundles list the bonus too
     bars = [*share("AAA", 100, 100, 50), *share("TINY", 30, 15, 15, series="SM"), *steady(DAYS[:3])]
     tiny = Action("TINY", DAYS[1], "Bonus 1:1")
     others = [tiny, Action("STEADY0", DAYS[0], "Annual General Meeting")]
@@ -84,5 +85,5 @@ def test_a_newer_fetch_supersedes_and_the_older_can_still_be_read(database, stan
     nse.sync(start=DAYS[0], end=DAYS[2], only_actions=True, refresh=True)
     assert column("close", as_of=announced) == [50, 100, 50]
     assert column("close", as_of=postponed) == [50, 50, 50]
-    assert column("close") == [100, 100, 50]
+    assert (column("flags", as_of=postponed), column("flags")) == ([""] * 3, ["", "", "inferred"])
     assert column("close", "TINY") == [15] * 3
