@@ -109,8 +109,11 @@ def hidden() -> bool:
 
 def sample() -> bool:
     inferred = nse.read_actions().query("origin == 'inferred' and status == 'applied'")
-    kinds = inferred.symbol.map(nse.read_instruments().set_index("symbol").kind)
-    unlisted = inferred[(inferred.ex_date < "2016") | kinds.isin(["SME", "ETF"])]
+    with open_snapshot(None) as snapshot:
+        steps = Factors(snapshot).steps(snapshot.instruments)
+    segments = {(one.symbol, step.day): step.gap_in for one, own in steps.items() for step in own}
+    main = [segments[row.symbol, row.ex_date.date()] == "main" for row in inferred.itertuples()]
+    unlisted = inferred[(inferred.ex_date < "2016") | ~np.array(main)]
     print(f"100 of {len(unlisted)}. Prices are over the close before; * marks the first bar after.")
     # Drawn by a hash, so that a change in the rules leaves most of the sample as it is.
     lots = pd.util.hash_pandas_object(unlisted.symbol + unlisted.ex_date.astype(str), index=False)
@@ -168,7 +171,7 @@ def _week52(file: str) -> bool:
         long = frame.melt(["symbol", "date"], var_name="side", value_name=name)
         theirs = theirs.merge(long, on=["symbol", "date", "side"])
     adjusted = theirs[(theirs.nse - theirs.raw).abs() > 0.011]
-    rest = adjusted[(adjusted.ours / adjusted.nse - 1).abs() > 0.01]
+    rest = adjusted[~((adjusted.ours / adjusted.nse - 1).abs() <= 0.01)]
     share = 1 - len(rest) / len(adjusted)
     print(f"{effective}: {len(adjusted) - len(rest)} of {len(adjusted)} agree ({share:.1%})")
     rows = nse.read_actions(

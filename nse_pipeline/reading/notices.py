@@ -140,8 +140,9 @@ class Notices:
             if counts[inferred]
         )
         nulls = sum(unadjustable for *_, unadjustable in newest)
+        some = f"Values before {nulls:,} of them" if nulls < len(newest) else "Earlier values"
         return [
             f"The adjusted history has {what}{', the newest' * (len(newest) > _NEWEST)}: "
-            f"{', '.join(named)}.{f' Values before {nulls:,} of them are null.' * bool(nulls)} "
+            f"{', '.join(named)}.{f' {some} are null.' * bool(nulls)} "
             "`read_actions()` and `nse-pipeline actions SYMBOL` list them, with the evidence."
         ]
