@@ -45,7 +45,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logging.getLogger("nse_pipeline").addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    handler.setLevel(logging.WARNING)  # Dagster lowers the logger's own level
+    logging.getLogger("nse_pipeline").addHandler(handler)
     sys.exit(run(sys.argv[1:]))
 
 
