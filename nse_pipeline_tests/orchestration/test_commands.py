@@ -32,7 +32,7 @@ def test_the_demo_shows_the_product_and_touches_nothing_of_the_users(standin, tm
     (temporary := tmp_path / "temporary").mkdir()
     variables = os.environ | {"TMPDIR": str(temporary)}
     done = subprocess.run([*COMMAND, "demo"], capture_output=True, encoding="utf-8", env=variables)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Asking for" not in done.stderr, done.stderr
     for shown in (
         r"MOCKMOTORS +EQ .*\n.*MOCKMOTORS +BE ",
         r"ohlc_range +passed +FAILED",

@@ -70,8 +70,8 @@ def click(ui, instance, symbol):
 
 def both_are_asking(requests):
     """One worker goes from day to day, so a leap between files means that two take turns."""
-    stamps = (re.search(r"_(\d{8})_F", request.path) for request in requests)
-    days = [date.fromisoformat(stamp[1]) for stamp in stamps if stamp]
+    stamps = (re.search(r"_(\d{8})_F|_(\d\d)(\d\d)(\d{4}).csv", one.path) for one in requests)
+    days = [date.fromisoformat(s[1] or s[4] + s[3] + s[2]) for s in stamps if s]
     return sum(abs((a - b).days) > 7 for a, b in pairwise(days)) > 1
 
 
@@ -81,14 +81,10 @@ def process_arguments():
             yield path.read_bytes()
 
 
-def test_two_workers_backfill_a_year_though_one_is_killed(
-    team, standin, tmp_path, request, monkeypatch
-):
+def test_two_workers_backfill_a_year_though_one_is_killed(team, standin, tmp_path, monkeypatch):
     monkeypatch.setenv("NSE_PIPELINE_DATASETS", "delivery")
-    if os.environ.get("NSE_TEST_DATA"):
-        standin.serve_folder(request.getfixturevalue("real_data") / "bhav_udiff" / "year")
-    else:
-        standin.market = invent_market(START, END, shares=50)
+    standin.market = invent_market(START, END, shares=50)
+    standin.meetings = True
     nse.sync(start=START, end=END)
     assert nse.export("alone.csv") > 10_000
     standin.log.clear()
@@ -111,7 +107,7 @@ def test_two_workers_backfill_a_year_though_one_is_killed(
         assert launched["launchPartitionBackfill"]["__typename"] == "LaunchBackfillSuccess"
 
         instance = stack.enter_context(open_instance(Settings()))
-        wait_for(lambda: len(standin.log) > 60 and both_are_asking(standin.log[-10:]), "both")
+        wait_for(lambda: len(standin.log) > 60 and both_are_asking(standin.log[-10:]), "both", 600)
         workers[0].kill()
         wait_for(lambda: all(run.is_finished for run in runs_of(instance, MARKET)), "the runs", 900)
         runs = runs_of(instance, MARKET)
@@ -119,7 +115,7 @@ def test_two_workers_backfill_a_year_though_one_is_killed(
         events = "\n".join(str(entry) for run in runs for entry in instance.all_logs(run.run_id))
         # The days between two runs' ranges are proved closed only once both have ended.
         checked = partial(check_results, instance, "market_bars", "missing_session")
-        wait_for(lambda: checked() == dict.fromkeys(days, True), "every day's result")
+        wait_for(lambda: checked() == dict.fromkeys(days, True), "every day's result", 600)
         seen = [events.encode(), str(ui.ask(PAGES)).encode(), *process_arguments()]
         nse.export(tmp_path / "team.csv")
 

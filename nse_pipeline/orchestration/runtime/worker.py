@@ -2,6 +2,7 @@
 
 # mypy: allow-untyped-calls
 
+import logging
 import socket
 from secrets import token_hex
 from threading import Thread
@@ -20,7 +21,9 @@ def work(settings: Settings) -> int:
     broker.beat(name)
     Thread(target=broker.keep_beating, args=(name,), daemon=True).start()
     app = make_app({"broker": broker.url, "backend": broker.url})
-    app.conf.update(CELERY_OPTIONS)
+    # Dagster prints a step's log, so Celery need not print it again.
+    app.conf.update(CELERY_OPTIONS, worker_redirect_stdouts=False)
+    logging.getLogger("nse_pipeline").propagate = False
     create_task(app)
     # A thread needs no fork, which Windows lacks, and Dagster cannot take its signals from Celery.
     alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
