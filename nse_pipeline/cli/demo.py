@@ -109,7 +109,8 @@ def _against_index() -> None:
 
     names = [BONUS, INDEX]
     closes = nse.read_closes(names, adjust="splits")
-    grown = (100 * closes / closes.iloc[0]).iloc[::-63].iloc[::-1]
+    quarterly = closes.iloc[::-63].iloc[::-1]
+    grown = 100 * quarterly / quarterly.iloc[0]
     say(f"What 100 rupees became. {BONUS} gave a bonus of one for one on the way:")
     rows = (
         [f"{day:%Y-%m-%d}", *(f"{v:.1f}" for v in values)] for day, *values in grown.itertuples()

@@ -38,7 +38,7 @@ def test_the_demo_shows_the_product_and_touches_nothing_of_the_users(standin, tm
         r"ohlc_range +passed +FAILED",
         r"MOCKSNACKS +EQ .*\n.*MOCKFOODS +EQ ",
         r"Factors: splits 1/5",
-        r"date +MOCKBANK +Nifty 50\n",
+        r"date +MOCKBANK +Nifty 50\n\S+ +100.0 +100.0\n",
         r"Its beta, .*: \d\.\d\d",
         r"error: ohlc_range",
         r"nse-pipeline browse",

@@ -146,7 +146,10 @@ def test_a_window_with_no_bars_is_no_failure(standin, instance):
     standin.market = Market.of(week())
     result = populate(instance, "M&M", start="2025-03-08", end="2025-03-09")
     assert result.success and not result.get_asset_check_evaluations()  # nothing was examined
-    assert materializations(instance, "instrument_bars")[0][1]["status"] == "NO_DATA"
+    assert not materializations(instance, "instrument_bars")  # and no bar is stored
+    populate(instance, "M&M", **WEEK)
+    populate(instance, "M&M", start="2025-03-08", end="2025-03-09")
+    assert materializations(instance, "instrument_bars")[-1][1]["status"] == "NO_DATA"
 
 
 def test_the_checks_cover_the_shares_stored_bars_whatever_window_was_loaded(

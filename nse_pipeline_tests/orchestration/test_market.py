@@ -163,7 +163,9 @@ def test_bars_arrive_while_the_site_refuses_and_the_actions_are_reported(
 
 
 def test_one_day_and_then_its_checks_alone(standin, instance):
-    assert run_job(instance, "load_market", partition_key="2025-03-14").success
+    result = run_job(instance, "load_market", partition_key="2025-03-14")
+    order = [event.asset_key.path[0] for event in result.get_asset_materialization_events()]
+    assert result.success and order[:2] == ["market_files", "market_bars"]  # or it is "Unsynced"
     asked, made = len(standin.log), materializations(instance, "market_bars")
     key = dg.AssetCheckKey(dg.AssetKey("market_bars"), "ohlc_range")
     job = market_job().get_subset(asset_selection=set(), asset_check_selection={key})

@@ -80,7 +80,7 @@ def events(
             shown |= _bars(instrument, load, storage.settings) | metadata.fields(
                 vars(result_of(load))
             )
-        event = dg.AssetMaterialization if load else dg.AssetObservation
+        event = dg.AssetMaterialization if load and traded else dg.AssetObservation
         for key in keys[symbol]:
             tags = metadata.version_tag(version)
             yield event("instrument_bars", metadata=shown, partition=key, tags=tags)
