@@ -8,7 +8,7 @@ from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.indices import Member, MemberList, index_key
 from nse_pipeline.domain.records import Capture, Parsed
 from nse_pipeline.domain.requests import Nightly, Request
-from nse_pipeline.errors import UsageError
+from nse_pipeline.errors import ContentError, UsageError
 from nse_pipeline.formats.layouts import Layout
 from nse_pipeline.formats.notes import add_note
 from nse_pipeline.formats.rows import read_rows
@@ -92,6 +92,10 @@ def _path(request: Request) -> str:
 
 def _read(table: Table, parsed: Parsed) -> None:
     load, capture = parsed.load, parsed.load.capture
+    if table.cut_off:
+        raise ContentError(
+            "MALFORMED_CSV", "It is cut off, so members are missing. Fetch or download it again."
+        )
     rows = (row for _, _, row in read_rows(table, parsed, needs_date=False))
     listed = {
         row["symbol"]: Member(row["symbol"], row.get("industry", ""))

@@ -86,3 +86,10 @@ def test_a_list_is_found_whatever_nse_calls_its_file(index, file):
 def test_a_name_is_never_a_path():
     with pytest.raises(nse.NsePipelineError, match="no index name"):
         list_name("../other.csv")
+
+
+def test_a_list_that_is_cut_off_is_not_passed_off_as_the_members():
+    text = "Company Name,Industry,Symbol,Series,ISIN Code\nA,Tea,AAA,EQ,INE000A01011\nB,Tea,BB"
+    Path("ind_nifty50list.csv").write_text(text, encoding="utf-8")
+    [failure] = nse.import_files("ind_nifty50list.csv").failures
+    assert "cut off" in failure.message
