@@ -21,6 +21,7 @@ from nse_pipeline.formats.notes import add_note, note_unread_columns
 from nse_pipeline.formats.table import Table
 from nse_pipeline.store import indices
 
+FIRST_FILE = date(2012, 10, 1)
 DAILY = Layout(
     "index_day",
     {"name": "index name", "date": "index date", "close": "closing index value"},
@@ -71,7 +72,7 @@ def _read(table: Table, parsed: Parsed) -> None:
         faults = ["name"] * (not index_key(name) or not name.isprintable()) + ["date"] * (not day)
         if faults := faults + [field for field in unreadable if field in (*OHLC, main)]:
             detail = f"{faults[0]} '{table.cells[faults[0]][row].as_py()[:40]}' cannot be used"
-            parsed.rejections.append(Rejection(line, _INVALID, detail, None, day))
+            parsed.rejections.append(Rejection(line, _INVALID, detail, _whose(name), day))
         elif day and figures[main] is not None:  # else the index had no level that day
             level = Level(index_key(name), day, int(source), name, line, **figures)
             levels.setdefault(level._replace(line=0), level)
@@ -84,7 +85,7 @@ def _read(table: Table, parsed: Parsed) -> None:
         else:
             detail = f"{level.name[:80]} is there twice on this day, with other values"
             parsed.rejections.append(
-                Rejection(level.line, "DUPLICATE_DATE", detail, None, level.date)
+                Rejection(level.line, "DUPLICATE_DATE", detail, _whose(level.name), level.date)
             )
 
     days = Counter(level.date for level in parsed.of(Level))
@@ -96,6 +97,10 @@ def _read(table: Table, parsed: Parsed) -> None:
     if emptied:
         add_note(load, f"{emptied} figures that are no exact numbers were left empty.")
     note_unread_columns(table, load)
+
+
+def _whose(name: str) -> str | None:
+    return name[:64] if name and name.isprintable() else None
 
 
 def _days(table: Table, capture: Capture) -> Ints:
@@ -124,18 +129,21 @@ def _day_in_name(name: str) -> date | None:
 def _figures(table: Table) -> tuple[list[Figures], list[list[str]]]:
     """Each row's figures, and the fields of it that could not be read."""
     texts = {field: text for field, text in table.cells.items() if field not in ("name", "date")}
-    negative = {field: cells.matches(texts[field], "^-.") for field in texts}
+    signs: dict[str, Ints] = {}
     for field in texts.keys() & _MAY_BE_NEGATIVE:
+        signs[field] = np.where(cells.matches(texts[field], "^-."), -1, 1)
         texts[field] = pc.replace_substring_regex(texts[field], "^-", "")
     rows: list[Figures] = [{} for _ in table.lines]
     unreadable: list[list[str]] = [[] for _ in table.lines]
     for field, column in cells.read_numbers(texts, table.separator, resaved=True).items():
+        scale = UNITS_PER_RUPEE if field == "volume" else 1
+        least = 1 if field in ("open", "high", "low") else 0  # a price of zero is no price
+        values = (column // scale * signs.get(field, 1)).tolist()
         for row, units in enumerate(column.tolist()):
-            if units < NULL or (field == "volume" and units > 0 and units % UNITS_PER_RUPEE):
+            if units < NULL or (units > 0 and units % scale):
                 unreadable[row].append(field)
-            elif units > 0 or (units == 0 and field not in ("open", "high", "low")):
-                scale = UNITS_PER_RUPEE if field == "volume" else 1
-                rows[row][field] = (-units if negative[field][row] else units) // scale
+            elif units >= least:
+                rows[row][field] = values[row]
     for figures in rows:
         close, change = figures.setdefault("close"), figures.pop("change", None)
         figures.setdefault("total_return")
@@ -149,7 +157,7 @@ INDEX_LEVELS = Dataset(
     title="index levels",
     host="files",
     path=lambda request: f"/content/indices/ind_close_all_{request.day:%d%m%Y}.csv",
-    due=EachSession(date(2012, 10, 1)),
+    due=EachSession(FIRST_FILE),
     layouts=[DAILY],
     imported_layouts=[PRICES, TOTAL_RETURN],
     read=_read,

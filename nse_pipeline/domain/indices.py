@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from nse_pipeline.domain.identity import Instrument
@@ -13,6 +14,7 @@ from nse_pipeline.domain.identity import Instrument
 # NSE rounds the day's change apart from the close, so the close before can be a hundredth off.
 ROUNDING = 100
 LONGEST_CLOSURE = 8  # days from one session to the next
+LONGEST_EARLY_CLOSURE, EARLY_UNTIL = 31, date(1997, 1, 1)  # the market could then shut for weeks
 
 
 class LevelSource(IntEnum):
@@ -81,6 +83,7 @@ class Index(Instrument):
         return hash(self.keys)
 
 
+@lru_cache(maxsize=1024)  # every day's file has the same names
 def index_key(name: str) -> str:
     """An index's name without its case, spacing and punctuation."""
     return re.sub(r"[^a-z0-9]", "", name.lower())

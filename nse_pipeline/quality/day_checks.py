@@ -21,7 +21,7 @@ from nse_pipeline.domain.days import (
 )
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.identity import Instrument
-from nse_pipeline.domain.indices import LONGEST_CLOSURE
+from nse_pipeline.domain.indices import EARLY_UNTIL, LONGEST_CLOSURE, LONGEST_EARLY_CLOSURE
 from nse_pipeline.quality.scope import Scope
 
 STALE_DAYS = 5  # a weekend, two holidays, and today
@@ -124,7 +124,9 @@ class Days:
         for start, end in spans_of(self._days[at] for at in np.flatnonzero(days)):
             weekdays = np.busday_count(start, end + DAY)
             if self._of_indices:  # the provider's files do not say which days were holidays
-                may_be_closed = (end - start).days + 1 < LONGEST_CLOSURE
+                longest = LONGEST_EARLY_CLOSURE if end < EARLY_UNTIL else LONGEST_CLOSURE
+                opened = any(day in self._calendar.sessions for day in days_in(start, end))
+                may_be_closed = not opened and (end - start).days + 1 < longest
             else:
                 may_be_closed = bool(weekdays <= _HOLIDAYS)
             if not weekdays or (may_be_closed and self._traded):

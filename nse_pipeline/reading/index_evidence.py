@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nse_pipeline.domain.bars import NULL, OHLC, ints, outside_range, rupees
-from nse_pipeline.domain.days import FIRST_SESSION, from_number
-from nse_pipeline.domain.indices import FIGURES, Index, LevelSource
+from nse_pipeline.datasets.index_levels import FIRST_FILE, INDEX_LEVELS
+from nse_pipeline.domain.bars import NULL, OHLC, Flag, ints, outside_range, rupees
+from nse_pipeline.domain.days import DAY, FIRST_SESSION, day_number, from_number, today
+from nse_pipeline.domain.indices import FIGURES, LONGEST_CLOSURE, Index, LevelSource, index_key
 from nse_pipeline.domain.records import Load
 from nse_pipeline.store import indices, ledger
-from nse_pipeline.store.index_histories import standing
+from nse_pipeline.store.index_histories import index_history, standing
 from nse_pipeline.store.snapshot import Snapshot
 
 Values = dict[str, Decimal | int | str | None]
@@ -43,6 +44,31 @@ def level_lines(snapshot: Snapshot, index: Index, day: date) -> tuple[Values, li
             level |= values
         lines.append(LevelLine(role, loads[row["load_id"]], row["line"], values))
     return level and dict.fromkeys(FIGURES) | level, lines
+
+
+def why_no_level(snapshot: Snapshot, index: Index, day: date) -> tuple[str, str]:
+    """The status that `explain` gives a day with no level, and a sentence."""
+    connection, calendar = snapshot.connection, snapshot.coverage.calendar
+    for _, row in reversed(ledger.rejected_rows(connection, day, day)):
+        if row.day == day and index_key(row.symbol or "") in index.keys:
+            return "rejected", f"Its row was rejected as {row.reason}: {row.detail}."
+    state, reason = calendar.day(day)
+    if state == "closed":
+        return "market_closed", reason
+    if day > today():
+        return "never_loaded", reason
+    if calendar.has(INDEX_LEVELS.kind, day):
+        return "not_listed", "That day's file of all indices is stored, and gives it no level."
+    near, _ = index_history(connection, index, day, day + LONGEST_CLOSURE * DAY, False, None)
+    at = int(near.days.searchsorted(day_number(day)))
+    linked = 0 < at < len(near.days) and not near["flags"][at] & Flag.AFTER_GAP.value
+    if linked and near["prev_close"][at] != NULL:
+        last, following = map(from_number, near.days[at - 1 : at + 1])
+        return "not_traded", f"Its level of {following} starts from its close of {last}."
+    advice = f"Run `nse-pipeline sync --start {day} --end {day}`."
+    if day < FIRST_FILE:
+        advice = f"NSE's files begin on {FIRST_FILE}: import the index provider's download."
+    return "never_loaded", f"No level of {index.symbol} is stored for this day. {advice}"
 
 
 def level_faults(

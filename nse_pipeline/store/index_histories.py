@@ -9,14 +9,19 @@ import pyarrow.compute as pc
 from nse_pipeline.domain.bars import BAR, NULL, Flag, Mask, ints
 from nse_pipeline.domain.calendar import Session
 from nse_pipeline.domain.days import EARLIEST, day_number, describe_span, from_number
-from nse_pipeline.domain.indices import LONGEST_CLOSURE, ROUNDING, Index, LevelSource
+from nse_pipeline.domain.indices import (
+    EARLY_UNTIL,
+    LONGEST_CLOSURE,
+    LONGEST_EARLY_CLOSURE,
+    ROUNDING,
+    Index,
+    LevelSource,
+)
 from nse_pipeline.errors import ActionsNotLoadedError
 from nse_pipeline.store import indices, rows
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.histories import Histories
 from nse_pipeline.store.tables.calendar import sessions
-
-_LONGEST_EARLY_CLOSURE = 31  # before 1997 the market could shut for weeks
 
 
 def standing(observed: pa.Table) -> tuple[pa.Table, pa.Table]:
@@ -83,9 +88,9 @@ def _after_gaps(connection: Connection, levels: pa.Table, known: int | None) -> 
     opened = np.array([day_number(session.day) for session in stored], np.int64)
     follows = {day_number(s.day): day_number(s.follows) for s in stored if s.follows}
 
-    apart, one_file = np.diff(days), np.diff(ints(levels["load_id"])) == 0
+    early = (np.diff(ints(levels["load_id"])) == 0) & (days[1:] < day_number(EARLY_UNTIL))
     skipped = opened.searchsorted(days[1:]) > opened.searchsorted(days[:-1], side="right")
-    skipped |= apart > np.where(one_file, _LONGEST_EARLY_CLOSURE, LONGEST_CLOSURE)
+    skipped |= np.diff(days) > np.where(early, LONGEST_EARLY_CLOSURE, LONGEST_CLOSURE)
     unlinked = np.where(stated[1:] == NULL, skipped, abs(stated[1:] - closes[:-1]) > ROUNDING)
     # A bond index earns over a weekend, so its own figures can differ where the market's link.
     adjacent = np.array([follows.get(day, day - 1) for day in days[1:].tolist()]) == days[:-1]

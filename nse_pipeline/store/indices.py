@@ -120,10 +120,10 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     names = dict(connection.execute(sa.select(index_names.c.name_key, index_names.c.present)).all())
     links = set(rows.select(connection, index_links, Link))
     days = _days_near(connection, {level.date for parsed in batch for level in parsed.of(Level)})
+    observed = ((*level, parsed.load.id) for parsed in batch for level in parsed.of(Level))
+    bulk.store(connection, observations, pa.table([*zip(*observed, strict=True)], schema=_SCHEMA))
     for parsed in batch:
         levels, load_id = parsed.of(Level), parsed.load.id
-        columns = [*zip(*levels, strict=True), [load_id] * len(levels)]
-        bulk.store(connection, observations, pa.table(columns, schema=_SCHEMA))
         if new := {level.name_key: "" for level in levels if level.name_key not in names}:
             values = [{"name_key": key, "present": "", "load_id": load_id} for key in new]
             connection.execute(index_names.insert(), values)

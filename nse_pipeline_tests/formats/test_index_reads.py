@@ -8,6 +8,8 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.domain.days import now
+from nse_pipeline.reading.index_evidence import why_no_level
+from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.standin import indices, invent_market, run, writers
 from nse_pipeline_tests.formats.test_index_levels import (
     EARLY,
@@ -74,6 +76,18 @@ def test_explain_gives_the_line():
     assert (found.symbol, found.bar["close"], found.bar["pe"]) == ("New 50", 800, 20)
     assert found.sources[0].text.startswith("Old Fifty,06-11-2015,799")
     assert nse.explain("new 50", "2015-11-10").status == "never_loaded"
+
+
+def test_a_day_with_no_level_has_its_cause():
+    twice = daily("2015-11-10", ("New 50", 795, 5), ("New 50", 796, 6), ("Steady", 50, 0))
+    others = daily("2015-11-11", *((f"Other {n}", 100 + n, 0) for n in range(30)))
+    imported(FRIDAY, MONDAY, twice, others)
+    with open_snapshot(None, "New 50") as snapshot:
+        [index] = snapshot.instruments
+        days = (date(2015, 11, day) for day in (8, 10, 11, 12))
+        found = [why_no_level(snapshot, index, day)[0] for day in days]
+        assert found == ["not_traded", "rejected", "not_listed", "never_loaded"]
+        assert "sync" not in why_no_level(snapshot, index, date(2010, 1, 4))[1]
 
 
 def test_a_withdrawn_file_takes_its_links_along(database):

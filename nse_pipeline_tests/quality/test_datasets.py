@@ -24,12 +24,13 @@ def causes(*arguments):
 
 def test_an_index_is_checked_on_its_own_levels():
     load_bars(share("AAA", *range(100, 106)), days=DAYS[:3] + DAYS[4:6])
-    days = DAYS[:3] + DAYS[6:8]  # a few days without a level may be holidays
+    days = DAYS[:3] + DAYS[6:8]
     levels = [("Mock 50", day, 1200 if day == DAYS[1] else 1000, 1100, 900, 1000) for day in days]
     load_csv("Index Name,Date,Open,High,Low,Close", levels)
     fault = ("warning", "index_range", "Mock 50", DAYS[1])
     assert causes() == [("error", "missing", None, DAYS[3]), fault]
-    assert causes("mock 50", DAYS[0], DAYS[7]) == [fault]
+    lacking = [("error", "share_not_loaded", "Mock 50", day) for day in (DAYS[5], DAYS[4])]
+    assert causes("mock 50", DAYS[0], DAYS[7]) == [*lacking, fault]
     result = nse.check("mock 50")
     assert Counter(result.days.values())["session"] == result.bars == 5
     assert "turnover" in result.not_checked
