@@ -23,7 +23,7 @@ from nse_pipeline.domain.records import Load, Rejection
 from nse_pipeline.errors import ActionsNotLoadedError, StorageError
 from nse_pipeline.reading.absence import AHEAD, COLUMNS, Absence
 from nse_pipeline.reading.actions import factors_after
-from nse_pipeline.reading.index_evidence import level_lines
+from nse_pipeline.reading.index_evidence import level_lines, why_no_level
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, indices, ledger, market_caps, profiles, rereads
@@ -106,17 +106,10 @@ def _explain_level(snapshot: Snapshot, archive: Archive, index: Index, day: date
     level, lines = level_lines(snapshot, index, day)
     result = Explanation(index.symbol, day, bar=level or None)
     result.sources = [_source(archive, *line) for line in lines]
-    evidence = snapshot.coverage.calendar.day(day)
     if lines:
         result.message = f"From {lines[0].load.capture.source}."
-    elif evidence.state == "closed":
-        result.status, result.message = "market_closed", evidence.reason
     else:
-        result.status = "never_loaded"
-        result.message = (
-            f"No level of {index.symbol} is stored for this day. {_sync(day, day)} Before October "
-            "2012, import the index provider's download."
-        )
+        result.status, result.message = why_no_level(snapshot, index, day)
     return result
 
 
