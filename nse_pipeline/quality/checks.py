@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from nse_pipeline.adjusting.action_cover import segment_of
 from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.days import (
     DAY,
@@ -155,8 +156,13 @@ def _unexamined(scope: Scope, span: Span, compared: bool) -> dict[str, str]:
         reasons["delivery"] = "No bar of these days has a delivered quantity."
     if not suspects.any_has_two_sources(connection, *among):
         reasons["sources_disagree"] = "No bar of these days has a second source."
-    if not any(file.start <= end and start <= file.end for file in actions.coverage(connection)):
-        reasons["corporate_action"] = "No corporate actions are loaded for these days."
+    segments = set(map(segment_of, scope.instruments))
+    if not any(
+        file.symbol in scope.symbols if file.symbol else file.segment in segments
+        for file in actions.coverage(connection)
+        if file.believed and file.start <= end and start <= file.end
+    ):
+        reasons["corporate_action"] = "No list of corporate actions covers these bars."
     if (today() - scope.end).days > day_checks.STALE_DAYS:
         reasons["stale"] = "The range ends in the past."
     return reasons

@@ -16,7 +16,7 @@ from nse_pipeline.cli.main import run
 from nse_pipeline.domain.findings import CHECKS, CheckResult, Fault
 from nse_pipeline.quality.gathering import gather
 from nse_pipeline.quality.value_checks import DISAGREE, REVISED
-from nse_pipeline.standin import Market, bar
+from nse_pipeline.standin import ACTIONS, Answer, Market, bar
 from nse_pipeline_tests.reading.stores import (
     DAYS,
     SPLIT,
@@ -167,6 +167,19 @@ class TestNotChecked:
         load_bars(bars, layout="full")
         load_actions()
         assert set(nse.check().not_checked) == {"index_levels"}
+
+    def test_actions_are_checked_only_where_a_list_speaks_for_the_instrument(self):
+        load_bars(share("AAA", 100, 101), [b._replace(series="SM") for b in share("TINY", 50, 51)])
+        load_actions()
+        assert "corporate_action" not in nse.check("AAA").not_checked
+        assert "corporate_action" in nse.check("TINY").not_checked
+
+    def test_a_reply_that_lists_nothing_is_no_check_of_the_actions(self, standin):
+        load_bars(share("AAA", 100, 101))
+        standin.script(ACTIONS, Answer(200, b"[]"), repeat=True)
+        nse.sync(only_actions=True)
+        assert any(ACTIONS in request.path for request in standin.log)
+        assert "corporate_action" in nse.check().not_checked
 
     def test_an_empty_store_has_no_verdict(self):
         result = nse.check()
