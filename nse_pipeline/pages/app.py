@@ -109,14 +109,16 @@ class _Pages:
         pages = max((len(faults) - 1) // _ROWS_ON_A_PAGE + 1, 1)
         page = min(int(asked), pages) if re.fullmatch("[1-9][0-9]{0,8}", asked) else 1
         shown = faults[(page - 1) * _ROWS_ON_A_PAGE : page * _ROWS_ON_A_PAGE]
-        values: dict[str, Any] = {
-            "result": result,
-            "cause": cause,
-            "faults": faults,
-            "page": page,
-            "pages": pages,
-        }
-        return self._page("rows.html", rows=[fault.worded() for fault in shown], **values)
+        rows = [fault.worded() for fault in shown]
+        return self._page(
+            "rows.html",
+            result=result,
+            cause=cause,
+            faults=faults,
+            rows=rows,
+            page=page,
+            pages=pages,
+        )
 
     def find(self, request: Request) -> Response:
         text, found = self._matches(request)

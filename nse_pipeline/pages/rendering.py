@@ -33,10 +33,14 @@ def _plain(text: object) -> str:
     return f"{shown}…" if len(text) > _LONGEST_TEXT else shown
 
 
+def _dated(text: object) -> Markup:
+    """Text in which no line breaks inside a date or an option. It can quote a file."""
+    return Markup(_UNBROKEN.sub(r'<span class="whole">\g<0></span>', str(escape(_plain(text)))))
+
+
 def _prose(text: object) -> Markup:
-    """A message, in which text in backticks is a command. No line breaks inside a date or --end."""
-    html = _UNBROKEN.sub(r'<span class="whole">\g<0></span>', str(escape(_plain(text))))
-    return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", html))
+    """Our own advice, in which text in backticks is a command."""
+    return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(_dated(text))))
 
 
 def _number(value: Any, form: str = ",") -> str:
@@ -60,6 +64,7 @@ _TEMPLATES.globals.update(
     CHECKS=CHECKS,
     NOT_FOR_ITS_KIND=NOT_FOR_ITS_KIND,
     SEVERITIES=SEVERITIES,
+    dated=_dated,
     describe_span=describe_span,
     prose=_prose,
     static=lambda name: (STATIC / name).read_text(encoding="utf-8"),

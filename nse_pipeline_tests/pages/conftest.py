@@ -19,7 +19,7 @@ from nse_pipeline_tests.reading.stores import (
     share,
 )
 
-HOSTILE = """"'></script><img src=x onerror=alert(1)><a href="//x">{{7*7}}"""
+HOSTILE = """"'></script><img src=x onerror=alert(1)><a href="//x">{{7*7}}`rm x`"""
 BAD_DAY, SPLIT_DAY, RENAME_DAY, LOST_DAY = DAYS[10], DAYS[5], DAYS[8], DAYS[15]
 CROWD = [f"CROWD{n:02}" for n in range(25)]
 

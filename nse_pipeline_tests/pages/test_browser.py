@@ -213,6 +213,9 @@ def test_the_screen_counts_the_day_and_can_be_sorted(page, stored):
     for symbol in (screen.symbol[screen.close.idxmax()], screen.symbol[screen.close.idxmin()]):
         page.get_by_role("button", name="Close").click()
         expect(first).to_have_text(symbol)
+    assert screen.new_high[screen.high_52w.idxmax()]  # so its cell says "new"
+    page.get_by_role("button", name="52-week high").click()
+    expect(first).to_have_text(screen.symbol[screen.high_52w.idxmax()])
     page.locator("#screen input").fill("fable")
     expect(first).to_have_text("NEWCO")
 

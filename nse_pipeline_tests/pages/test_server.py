@@ -148,6 +148,11 @@ class TestShareAndBar:
         )
         assert "Close 1,001.00" in text(get(f"/share/Mock 50/{DAYS[1]}")).replace("Close", "Close ")
 
+    def test_an_index_is_named_once_and_never_called_split_adjusted(self, get):
+        page = text(get("/share/Mock 50"))
+        assert "Latest bars Price index" in page and "Split-adjusted" not in page
+        assert "Mock 50 Mock 50" not in text(get("/report?symbol=Mock 50"))
+
     def test_a_bar_leads_to_its_line_and_raw_file(self, get, stored):
         [source] = nse.explain("M&M", BAD_DAY, settings=stored).sources
         reply = get(f"/share/M%26M/{BAD_DAY}")

@@ -52,7 +52,7 @@ for (const listing of document.querySelectorAll(".listing")) {
     const keyed = [...body.rows].map((row) => {
       const cell = row.cells[heading.cellIndex];
       const text = cell.dataset.key ?? cell.textContent.trim();
-      return { row, key: numeric ? parseFloat(text.replace(/[^\d.e-]|new/g, "")) : text };
+      return { row, key: numeric ? parseFloat(text.replace(/new|[^\d.e-]/g, "")) : text };
     });
     const blank = (key) => key === "" || Number.isNaN(key); // last, in either direction
     const order = (a, b) => (a < b ? -1 : a > b ? 1 : 0) * (down ? -1 : 1);
