@@ -1,11 +1,13 @@
 from datetime import date
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.standin import IDENTITY_HEADERS, Market, Rename, bar, run, writers
+from nse_pipeline.standin import IDENTITY_HEADERS, Market, Rename, bar, bundle, run, writers
 from nse_pipeline_tests.formats.samples import DAY, SOUND, quote_csv, zipped
 
 QUOTE_NAME = "Quote-Equity-ACME-EQ-01-10-2024-to-31-10-2024.csv"
@@ -133,3 +135,11 @@ def test_every_whole_real_file_imports(real_data):
     assert "odd" in Path(result.failures[0].subject).parts
     assert result.rows_rejected == 0
     assert nse.verify().problems == []
+
+
+def test_an_unzipped_bundle_imports_as_its_zip_does():
+    day = date(2024, 7, 8)
+    ZipFile(BytesIO(bundle.write(Market.of([bar("ACME", day)]), day))).extractall("PR080724")
+    result = imported({"PR080724/Readme.txt": b"About", "PR080724/Tt080724.csv": b"SECURITY"})
+    assert (result.failures, result.files) == ([], 2)
+    assert list(nse.read_market_caps()["symbol"]) == ["ACME"]
