@@ -108,9 +108,8 @@ class Days:
         self, instance: dg.DagsterInstance, assets: Collection[str]
     ) -> Iterator[dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation]:
         """Dagster's instance must record each event before it takes the next."""
-        for asset in filter(
-            assets.__contains__, self.assets
-        ):  # the files first, or the rest look stale
+        # The files come first, or the UI calls the rest unsynced.
+        for asset in filter(assets.__contains__, self.assets):
             reviews, tags = {}, metadata.version_tag(self._version) if asset == BARS else {}
             for day in self.days:
                 shown, page = self._shown(asset, day), self._links.report(day, day)
