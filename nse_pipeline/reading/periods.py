@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nse_pipeline.domain.bars import Ints, Mask, dates
+from nse_pipeline.domain.bars import Flag, Ints, Mask, dates
 from nse_pipeline.domain.day_masks import DAYS, WEEKDAY, day_mask
 from nse_pipeline.domain.days import DAY, Span
 from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.indices import Index
 from nse_pipeline.store.histories import Histories
 from nse_pipeline.store.snapshot import Snapshot
 
@@ -41,8 +42,10 @@ class Periods:
         last[self.of_day[days]] = days
         return last
 
-    def incomplete(self, instrument: Instrument) -> Mask:
+    def incomplete(self, instrument: Instrument, bars: Histories) -> Mask:
         """By period: the range cuts it, or some day of it is still to come or was never loaded."""
+        if isinstance(instrument, Index):
+            return self._index_incomplete(bars)
         if instrument not in self._coverage.windows:
             return self._markets_incomplete
         return self._incomplete(instrument)
@@ -51,19 +54,32 @@ class Periods:
     def _markets_incomplete(self) -> Mask:
         return self._incomplete(None)
 
-    def _incomplete(self, instrument: Instrument | None) -> Mask:
-        def padded(mask: Mask) -> Mask:
-            return np.pad(mask, (0, DAYS))[:DAYS]
+    @cached_property
+    def _unproved(self) -> Mask:
+        return WEEKDAY & ~_padded(self._coverage.settled)
 
-        coverage = self._coverage
-        unproved = WEEKDAY & ~padded(coverage.settled)
+    def _index_incomplete(self, levels: Histories) -> Mask:
+        """An index goes by its own levels, which need no market file and can lag behind one."""
+        held = np.zeros(DAYS, bool)
+        unbroken = levels["flags"][1:] & Flag.AFTER_GAP.value == 0
+        held[levels.days[0] : levels.days[-1]] = np.repeat(unbroken, np.diff(levels.days))
+        held[levels.days] = True
+        lacking = (self._sessions | self._unproved) & ~(held & self._asked)
+        return np.bincount(self.of_day, lacking) > 0
+
+    def _incomplete(self, instrument: Instrument | None) -> Mask:
+        coverage, unproved = self._coverage, self._unproved
         answered = day_mask(
             (window.start, min(window.end, window.asked_on - DAY))
             for window in coverage.windows.get(instrument, [])
         )
-        lacking = (unproved & ~answered) | padded(coverage.unloaded(instrument))
+        lacking = (unproved & ~answered) | _padded(coverage.unloaded(instrument))
         left_out = (self._sessions | unproved) & ~self._asked
         return np.bincount(self.of_day, lacking | left_out) > 0
+
+
+def _padded(mask: Mask) -> Mask:
+    return np.pad(mask, (0, DAYS))[:DAYS]
 
 
 class Grouping:
@@ -76,12 +92,15 @@ class Grouping:
         self._group, self.firsts = np.cumsum(starts), np.flatnonzero(starts)
         self.lasts = np.append(self.firsts[1:], len(days)) - 1
         owner, period = owner[self.firsts], period[self.firsts]
-        # One date for all instruments, so that their closes line up.
-        self.days = np.maximum(days[self.lasts], periods.last_sessions[period])
+        # One date for all shares, so that their closes line up. An index moves in every session,
+        # so an earlier level never stands for a later day.
+        self.days = days[self.lasts]
+        if not isinstance(bars.instruments[0], Index):
+            self.days = np.maximum(self.days, periods.last_sessions[period])
         self.incomplete = np.zeros(len(owner), bool)
         edges = owner.searchsorted(range(len(bars.instruments) + 1))
         for instrument, first, stop in zip(bars.instruments, edges, edges[1:], strict=False):
-            self.incomplete[first:stop] = periods.incomplete(instrument)[period[first:stop]]
+            self.incomplete[first:stop] = periods.incomplete(instrument, bars)[period[first:stop]]
 
     def combine(self, name: str, daily: pa.Array) -> pa.Array:
         """A sum, high or low is null if any day's is."""
