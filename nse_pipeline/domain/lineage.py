@@ -84,9 +84,9 @@ class _Lineage:
         unidentified = [sighting for sighting in sightings if sighting.isin in mute]
         self._issuers = issuer_periods(self._identified, unidentified, renames, listings)
         cuts = find_cuts(self._identified, renames, self._issuers)
-        for old, new, _, day in decisions:
-            if old == new:
-                cuts[old].add(day)
+        for symbol, other, _, day in decisions:
+            if symbol == other:
+                cuts[symbol].add(day)
         self._pieces = pieces = Pieces(cuts)
 
         self._by_isin: dict[str, SymbolSpan] = {}

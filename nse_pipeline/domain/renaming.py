@@ -40,8 +40,9 @@ def refuted(
     if not suspects:
         return {}
     isins: dict[str, set[str]] = defaultdict(set)
-    for symbol, isin, *_ in (*sightings, *listings):
-        isins[symbol].add(isin)
+    for rows in (sightings, listings):
+        for row in rows:
+            isins[row.symbol].add(row.isin)
     freed: dict[str, list[date]] = defaultdict(list)
     taken: dict[str, list[date]] = defaultdict(list)
     for old, new, day in renames:

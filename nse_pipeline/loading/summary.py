@@ -6,6 +6,7 @@ from datetime import date
 from typing import Literal
 
 from nse_pipeline.domain.records import WITHDRAWN, Counts, Load
+from nse_pipeline.domain.wording import some_of
 
 Progress = Callable[[int, int, str], None]  # steps done, steps in all, and the one at hand
 
@@ -60,11 +61,12 @@ class Summary(Counts):
                     f"{source}: it replaced {what}. To take it back: "
                     f"`nse-pipeline withdraw {load.capture.id}`."
                 )
-            if load.rows_rejected:
-                self.notes.append(
-                    f"{source}: {load.rows_rejected} rejected. `nse-pipeline check` lists the rows."
-                )
-        if self.status == "SUCCESS" and (self.failures or any(s.rows_rejected for s in stored)):
+        flawed = [
+            f"{s.capture.source}: {s.rows_rejected} rejected" for s in stored if s.rows_rejected
+        ]
+        if flawed:
+            self.notes.append(f"{some_of(flawed, 5)}. `nse-pipeline check` lists the rows.")
+        if self.status == "SUCCESS" and (self.failures or flawed):
             self.status = "PARTIAL"
 
 

@@ -46,7 +46,7 @@ def select_steps(
     adjust: Adjust = "total",
 ) -> dict[str, list[Step]]:
     """For `splits` it leaves out the steps that are a dividend and no more: most of them."""
-    query = sa.select(steps.c["instrument", *Step._fields]).where(
+    query = sa.select(*steps.c["instrument", *Step._fields]).where(
         bulk.among(connection, steps.c.instrument, instruments), steps.c.day.between(*span)
     )
     if adjust == "splits":
@@ -54,7 +54,7 @@ def select_steps(
         query = query.where(sa.or_(*changes, steps.c.splits_flags != 0))
     found = defaultdict(list)
     for row in connection.execute(query.order_by(*steps.primary_key)).all():
-        found[row[0]].append(Step(row[1], *map(_fraction, row[2:7]), *row[7:]))
+        found[row[0]].append(Step._make((row[1], *map(_fraction, row[2:7]), *row[7:])))
     return found
 
 
@@ -66,7 +66,7 @@ def _fraction(text: str) -> Fraction:
 
 @typed_rows()
 def select_rows(connection: Connection, instruments: Collection[str]) -> list[ActionRow]:
-    query = sa.select(step_rows.c["instrument", *_ROW_FIELDS[1:]])
+    query = sa.select(*step_rows.c["instrument", *_ROW_FIELDS[1:]])
     query = query.where(bulk.among(connection, step_rows.c.instrument, instruments))
     found = connection.execute(query.order_by(*step_rows.primary_key)).all()
     return [
@@ -78,14 +78,14 @@ def select_rows(connection: Connection, instruments: Collection[str]) -> list[Ac
 @typed_rows()
 def select_extents(connection: Connection, instruments: Collection[str]) -> dict[str, Span]:
     """The first and the last bar of each that has any."""
-    query = sa.select(bases.c["instrument", "first_bar", "last_bar"]).where(
+    query = sa.select(*bases.c["instrument", "first_bar", "last_bar"]).where(
         bulk.among(connection, bases.c.instrument, instruments), bases.c.first_bar < LATEST
     )
     return {name: (first, last) for name, first, last in connection.execute(query).all()}
 
 
 def identities(connection: Connection) -> dict[str, str]:
-    return dict(connection.execute(sa.select(bases.c["instrument", "identity"])).all())
+    return dict(connection.execute(sa.select(*bases.c["instrument", "identity"])).all())
 
 
 def remove(connection: Connection, instruments: Collection[str]) -> None:

@@ -79,7 +79,8 @@ def _widest(seen: pa.Table, key: list[str]) -> pa.Table:
     return merged.rename_columns([*key, *_ENDS])
 
 
-_SYMBOL, _DAY = sa.bindparam("symbol"), sa.bindparam("day", type_=bars.c.date.type)
+_SYMBOL = sa.bindparam("symbol", type_=bars.c.symbol.type)
+_DAY = sa.bindparam("day", type_=bars.c.date.type)
 _BARS = sa.select(bars.c.date, bars.c.close, bars.c.prev_close).where(bars.c.symbol == _SYMBOL)
 _LAST_BEFORE = _BARS.where(bars.c.date < _DAY).order_by(bars.c.date.desc()).limit(1)
 _FIRST_FROM = _BARS.where(bars.c.date >= _DAY).order_by(bars.c.date).limit(1)

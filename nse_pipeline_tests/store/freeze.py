@@ -13,7 +13,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import nse_pipeline as nse
 from nse_pipeline.settings import PREFIX
-from nse_pipeline.standin import StandIn
+from nse_pipeline.standin import StandIn, bar, writers
 from nse_pipeline.store.schema import REVISION
 from nse_pipeline_tests.loading.test_replay import fill
 from nse_pipeline_tests.support.postgres import PostgresServer, find_binaries
@@ -38,6 +38,10 @@ def main():
         settings = {"HOME": home, "SITE_URL": standin.url, "FILES_URL": standin.url}
         for name, value in (settings | {"REQUEST_INTERVAL_SECONDS": 0}).items():
             os.environ[PREFIX + name] = str(value)
+        # A withdrawal is a record of its own kind, which must keep opening too.
+        Path("stray.csv").write_bytes(writers.history_csv([bar("STRAY", "2024-10-21")]))
+        nse.import_files("stray.csv")
+        nse.withdraw("stray.csv")
         fill(standin)
         FOLDER.mkdir(exist_ok=True)
         with ZipFile(FOLDER / f"{REVISION}.zip", "w", ZIP_DEFLATED) as frozen:
