@@ -1,4 +1,7 @@
-"""The one list of datasets."""
+"""The one list of datasets, and the ways to look things up in it."""
+
+from collections.abc import Collection
+from datetime import date
 
 from nse_pipeline.datasets.actions import ACTIONS
 from nse_pipeline.datasets.bundle import BUNDLE
@@ -10,6 +13,9 @@ from nse_pipeline.datasets.members import MEMBERS
 from nse_pipeline.datasets.mto import MTO
 from nse_pipeline.datasets.prices import PRICES
 from nse_pipeline.datasets.renames import RENAMES
+from nse_pipeline.domain.calendar import Calendar
+from nse_pipeline.domain.planning import is_due
+from nse_pipeline.domain.requests import EachSession
 
 # In the order in which a commit writes them, and in which an imported file's header is tried.
 _ALL = (
@@ -24,3 +30,20 @@ LAYOUTS = {
     for dataset in DATASETS.values()
     for layout in (*dataset.layouts, *dataset.imported_layouts)
 }
+SCHEDULES = {dataset.kind: dataset.due for dataset in _ALL}
+DAILY_KINDS = [kind for kind, due in SCHEDULES.items() if isinstance(due, EachSession)]
+DELIVERY_KINDS = [kind for kind in DAILY_KINDS if DATASETS[kind].extra == DELIVERY.extra]
+
+
+def by_extra(kinds: Collection[str]) -> dict[str, list[str]]:
+    """The daily ones, by their extra's name. Any one of an extra's files will do for a day."""
+    groups: dict[str, list[str]] = {}
+    for kind in (kind for kind in DAILY_KINDS if kind in kinds):
+        groups.setdefault(DATASETS[kind].extra, []).append(kind)
+    return groups
+
+
+def lacks(calendar: Calendar, kinds: Collection[str], day: date) -> bool:
+    """Whether NSE should have a file of these daily datasets for a session, and none is stored."""
+    due = any(is_due(kind, day, SCHEDULES) for kind in kinds)
+    return due and not any(calendar.has(kind, day) for kind in kinds)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+from nse_pipeline.domain.pauses import Host
 from nse_pipeline.domain.records import Capture, Parsed
 from nse_pipeline.domain.requests import Request, Schedule
 from nse_pipeline.formats.layouts import Layout
@@ -17,7 +17,7 @@ Writer = Callable[[Connection, Sequence[Parsed]], None]
 class Dataset:
     kind: str  # stored with each capture and load, so it never changes
     title: str  # for messages
-    host: Literal["site", "files"]
+    host: Host
     path: Callable[[Request], str]  # with its query, ready to send
     due: Schedule
     layouts: Sequence[Layout]  # as NSE sends it

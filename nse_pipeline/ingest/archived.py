@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import date
 
-from nse_pipeline.datasets.schedules import DAILY_KINDS
+from nse_pipeline.datasets.catalog import DAILY_KINDS
 from nse_pipeline.domain.records import Capture, Load
 from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.storage import Storage

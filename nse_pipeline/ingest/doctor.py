@@ -9,9 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.catalog import DATASETS, SCHEDULES
 from nse_pipeline.datasets.prices import FIRST_UDIFF
-from nse_pipeline.datasets.schedules import SCHEDULES
 from nse_pipeline.domain.days import DAY, describe_moment, is_weekday, now, today
 from nse_pipeline.domain.pauses import HOST_NAMES
 from nse_pipeline.domain.requests import PRICES, ByRange, EachSession, Nightly, Request
@@ -85,9 +84,9 @@ def doctor(*, progress: Progress = quiet, settings: Settings | None = None) -> D
             setting = f"{PREFIX}{host.upper()}_URL"
             advice.append(f"{HOST_NAMES[host]} has moved. Set {setting}={address} to save a step.")
     ok = all(trial.verdict in ("works", "empty") for trial in trials)
-    advice += ["Everything works."] * (ok and not advice) + list(
-        _end_pauses(settings, trials, runner)
-    )
+    if ok and not advice:
+        advice.append("Everything works.")
+    advice += _end_pauses(settings, trials, runner)
     versions = (
         f"nse-pipeline {version('nse-pipeline')}, Python {platform.python_version()}, "
         f"{platform.system()}, {describe_moment(now())}"
@@ -126,7 +125,7 @@ def _try(runner: Runner, request: Request) -> tuple[Trial, Outcome]:
     dataset = DATASETS[request.kind]
     name = f"{dataset.title} of {request.day}" if request.kind == PRICES else dataset.title
     stopped, outcome = dataset.host in runner.stopped, runner.ask(request)
-    blocked = any(pause.host == dataset.host for pause in reminders.pauses(runner.storage.database))
+    blocked = bool(reminders.pauses(runner.storage.database, dataset.host))
     verdict, detail = _judge(outcome, blocked)
     if stopped:
         verdict, detail = "not tried", f"{HOST_NAMES[dataset.host]} failed an earlier request."

@@ -4,13 +4,17 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
-from nse_pipeline.datasets.catalog import DATASETS
-from nse_pipeline.datasets.schedules import DAILY_KINDS, DELIVERY_KINDS, SCHEDULES
+from nse_pipeline.datasets.catalog import (
+    DAILY_KINDS,
+    DATASETS,
+    by_extra,
+    lacks,
+)
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import Span, days_in, describe_span, is_weekday, spans_of, today
 from nse_pipeline.domain.pauses import HOST_NAMES
-from nse_pipeline.domain.planning import Stored, Wanted, is_due
-from nse_pipeline.domain.requests import DELIVERY, HISTORY, PRICES, PROBE
+from nse_pipeline.domain.planning import Stored, Wanted
+from nse_pipeline.domain.requests import HISTORY, PRICES, PROBE
 from nse_pipeline.domain.wording import some_of
 from nse_pipeline.ingest.runner import Outcome, Runner
 from nse_pipeline.ingest.stored import read_stored
@@ -126,18 +130,11 @@ def _about_days(calendar: Calendar, days: set[date], kinds: Collection[str]) -> 
             f"NSE has no market file for {_listed(spans_of(pending, 3))}: the market was closed, "
             "or it is not published yet."
         )
-    for kind in kinds:
-        if kind == PRICES or (kind in DELIVERY_KINDS and kind != DELIVERY):
-            continue
-        sources = DELIVERY_KINDS if kind == DELIVERY else [kind]
-        if late := [
-            day
-            for day in days.intersection(calendar.days)
-            if any(is_due(source, day, SCHEDULES) for source in sources)
-            and not any(calendar.has(source, day) for source in sources)
-        ]:
+    for extra, sources in by_extra(kinds).items():
+        late = [day for day in days.intersection(calendar.days) if lacks(calendar, sources, day)]
+        if extra and late:
             yield (
-                f"The file of {DATASETS[kind].title} is not published for "
+                f"The file of {DATASETS[sources[0]].title} is not published for "
                 f"{_listed(spans_of(late, 3))}. The prices are stored, and a later sync adds it."
             )
 

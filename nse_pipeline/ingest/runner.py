@@ -6,12 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
-from nse_pipeline.datasets.catalog import ASKED_AS, DATASETS
+from nse_pipeline.datasets.catalog import ASKED_AS, DAILY_KINDS, DATASETS, SCHEDULES
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.datasets.renames import RENAMES
-from nse_pipeline.datasets.schedules import DAILY_KINDS, SCHEDULES
 from nse_pipeline.domain.calendar import LONGEST_HOLIDAY
 from nse_pipeline.domain.days import is_weekday, now
 from nse_pipeline.domain.gate import Resolved
@@ -21,8 +20,7 @@ from nse_pipeline.domain.records import NO_SUCH_FILE, Capture, Load, Parsed
 from nse_pipeline.domain.requests import HISTORY, Request
 from nse_pipeline.errors import ContentError, NsePipelineError, TransportError
 from nse_pipeline.ingest.archived import waiting_files
-from nse_pipeline.ingest.kept_lists import kept_lists
-from nse_pipeline.ingest.stored import read_stored
+from nse_pipeline.ingest.stored import kept_lists, read_stored
 from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
@@ -51,7 +49,7 @@ class Outcome(NamedTuple):
         return self.parsed
 
 
-class Runner:
+class Runner(ExitStack):
     """One job's requests to NSE. Use it in a `with` block, which ends by storing what came.
 
     Args:
@@ -70,8 +68,10 @@ class Runner:
         renew: bool = True,
         progress: Progress = quiet,
     ) -> None:
-        self.storage, self.loader = storage, Loader(storage)
-        self.nse = NseClient(storage.settings, storage.database.request_turn, seconds)
+        super().__init__()
+        nse = NseClient(storage.settings, storage.database.request_turn, seconds)
+        self.storage, self.loader = storage, self.enter_context(Loader(storage))
+        self.nse = self.enter_context(nse)
         self.outcomes: list[Outcome] = []
         self.stopped: dict[Host, NsePipelineError] = {}
         self.cut_short = False  # whether bars were left unasked for, because a host stopped
@@ -80,15 +80,6 @@ class Runner:
         self._asked: set[Request] = set()
         self._bad_in_a_row = Counter[str]()  # by dataset
         self._failing: set[tuple[str, str | None]] = set()  # datasets with their subjects
-
-    def __enter__(self) -> Self:
-        self._open = ExitStack()
-        self._open.enter_context(self.loader)
-        self._open.enter_context(self.nse)
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self._open.__exit__(*error)
 
     @cached_property
     def held(self) -> set[Request]:
@@ -118,8 +109,7 @@ class Runner:
                     self._ask_window(request, instruments)
                 else:
                     self.ask(request)
-                host = DATASETS[kind].host
-                if host in self.stopped and (kind == HISTORY or kind in DAILY_KINDS):
+                if DATASETS[kind].host in self.stopped and kind in (HISTORY, *DAILY_KINDS):
                     self.cut_short = True
                     break
         self.loader.settle()
@@ -127,14 +117,12 @@ class Runner:
 
     def ask(self, request: Request, instrument: Resolved | None = None) -> Outcome:
         """One request: its reply is archived, then read, then stored."""
-        dataset = ASKED_AS[request.kind]
+        dataset, database = ASKED_AS[request.kind], self.storage.database
         if not self._asked:
             self.storage.require_writable()
         self._asked.add(request)
-        if self._unattended:
-            for pause in reminders.pauses(self.storage.database):
-                if pause.host == dataset.host:
-                    self.stopped.setdefault(pause.host, TransportError("PAUSED", pause.message))
+        if self._unattended and (pause := reminders.pause_notice(database, dataset.host)):
+            self.stopped.setdefault(dataset.host, TransportError("PAUSED", pause))
         if dataset.host in self.stopped:
             return Outcome(request, "failed", error=self.stopped[dataset.host])
         capture, error = self._capture(dataset, request, instrument)

@@ -13,9 +13,9 @@ from nse_pipeline.domain.planning import Share, default_start
 from nse_pipeline.domain.records import Parsed
 from nse_pipeline.domain.requests import PROBE, Request
 from nse_pipeline.errors import ContentError, InstrumentError, TransportError
-from nse_pipeline.ingest.kept_lists import kept_lists
 from nse_pipeline.ingest.resolve import Resolver
 from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.ingest.stored import kept_lists
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.summary import Failure, Summary
 

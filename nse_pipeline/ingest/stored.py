@@ -2,39 +2,40 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 
 import numpy as np
 
-from nse_pipeline.datasets.catalog import DATASETS
-from nse_pipeline.datasets.schedules import DAILY_KINDS, DELIVERY_KINDS, SCHEDULES
+from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, DELIVERY_KINDS, SCHEDULES, lacks
 from nse_pipeline.domain.action_coverage import settled
 from nse_pipeline.domain.bars import Ints
 from nse_pipeline.domain.coverage import broken_links
 from nse_pipeline.domain.days import LATEST, days_in, now, today
-from nse_pipeline.domain.identity import Directory, Instrument
+from nse_pipeline.domain.identity import Directory, Instrument, Listing
+from nse_pipeline.domain.indices import MemberList
 from nse_pipeline.domain.open_days import open_days
-from nse_pipeline.domain.planning import Share, Stored, Wanted, is_due
+from nse_pipeline.domain.planning import Share, Stored, Wanted
+from nse_pipeline.domain.records import Capture, Load
 from nse_pipeline.domain.requests import ByRange, Nightly, Request
-from nse_pipeline.ingest.kept_lists import kept_lists
+from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.store import actions, bars, calendar, identity, ledger
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.histories import histories
+
+_KEPT = timedelta(hours=23, minutes=30)  # so that a job which runs daily gets a new one each time
 
 
 def read_stored(storage: Storage, wanted: Wanted, waiting: Collection[Request] = ()) -> Stored:
     """`waiting` are the daily files that are archived, and not loaded yet."""
     due = {kind: SCHEDULES[kind] for kind in wanted.kinds}
     lists = kept_lists(storage, [kind for kind in due if isinstance(due[kind], Nightly)])
+    # A file that has just come is not asked for again at once, even if it fell short.
+    fresh = (load.capture for load in _recent(storage, DAILY_KINDS, wanted.patience))
+    held = {*waiting, *lists, *(Request(file.kind, file.start, file.end) for file in fresh)}
     with storage.database.read() as connection:
-        # A file that has just come is not asked for again at once, even if it fell short.
-        layouts = [layout.name for kind in DAILY_KINDS for layout in DATASETS[kind].layouts]
-        recent = ledger.loads_since(connection, layouts, now() - wanted.patience)
-        captures = (load.capture for load in recent if load.capture.retrieved_at <= now())
-        fresh = (Request(capture.kind, capture.start, capture.end) for capture in captures)
-        stored = Stored(calendar.calendar(connection), {*waiting, *lists, *fresh})
+        stored = Stored(calendar.calendar(connection), held)
         if by_range := {kind: each for kind, each in due.items() if isinstance(each, ByRange)}:
             covered, extents = actions.coverage(connection), bars.extents(connection).values()
             stored.ranges = {
@@ -49,16 +50,37 @@ def read_stored(storage: Storage, wanted: Wanted, waiting: Collection[Request] =
     return stored
 
 
+def kept_lists(storage: Storage, kinds: Collection[str]) -> dict[Request, Capture]:
+    """The latest capture of each list that came within a day, and so need not be asked for."""
+    return {
+        Request(load.dataset, subject=_subject(storage, load.capture)): load.capture
+        for load in _recent(storage, kinds, _KEPT)
+    }
+
+
+def _recent(storage: Storage, kinds: Collection[str], age: timedelta) -> list[Load]:
+    layouts = [layout.name for kind in kinds for layout in DATASETS[kind].layouts]
+    with storage.database.read() as connection:
+        return ledger.loads_since(connection, layouts, now() - age)
+
+
+def _subject(storage: Storage, capture: Capture) -> str | None:
+    if not capture.imported:
+        return capture.subject
+    parsed = parse(storage, capture)
+    if listings := parsed.of(Listing):
+        return "sme" if listings[0].sme else "main"
+    for name, day in parsed.of(MemberList):
+        return name if day == capture.day else None
+    return parsed.load.dataset
+
+
 def _add_shares(connection: Connection, wanted: Wanted, stored: Stored) -> None:
     directory = identity.directory(connection, about=[share.symbol for share in wanted.shares])
     coverage = calendar.coverage(connection, directory)
     sources = [kind for kind in DELIVERY_KINDS if kind in wanted.kinds]
-    undelivered = coverage.mask(
-        (day, day)
-        for day in stored.calendar.sessions
-        if any(is_due(kind, day, SCHEDULES) for kind in sources)
-        and not any(stored.calendar.has(kind, day) for kind in sources)
-    )
+    late = (day for day in stored.calendar.sessions if lacks(stored.calendar, sources, day))
+    undelivered = coverage.mask((day, day) for day in late)
     found = dict(_bars_of(connection, directory, wanted.shares))
     for share in wanted.shares:
         instrument = directory.get(share.symbol)

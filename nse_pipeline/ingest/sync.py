@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import date
 from hashlib import sha256
 
-from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, DELIVERY_KINDS
 from nse_pipeline.datasets.members import list_name
-from nse_pipeline.datasets.schedules import DAILY_KINDS, DELIVERY_KINDS
 from nse_pipeline.domain.days import FIRST_SESSION, DateLike, as_range, days_in, today
 from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.planning import Share, Wanted, default_start

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from nse_pipeline.adjusting.thin_lists import thin_years
-from nse_pipeline.datasets.schedules import DELIVERY_KINDS
+from nse_pipeline.datasets.catalog import DELIVERY_KINDS
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, spans_of
 from nse_pipeline.loading.storage import Storage
@@ -29,9 +29,7 @@ class Status:
     missing_sessions: list[Span]
     partial_sessions: list[date]
     actions_cover: dict[str, list[Span]]
-    actions_thin: dict[
-        str, list[tuple[int, int]]
-    ]  # by segment, the first and last year of each run
+    actions_thin: dict[str, list[tuple[int, int]]]  # by segment, each run's first and last year
     last_load: datetime | None
     last_block: str | None  # the pauses in force, and how to end them
     rebuild_advice: str | None  # if the database is behind its archive
@@ -75,7 +73,7 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
             actions_cover={scope: spans_of(days) for scope, days in sorted(covered.items())},
             actions_thin=thin_years(connection),
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
-            last_block=" ".join(pause.message for pause in reminders.pauses(database)) or None,
+            last_block=reminders.pause_notice(database) or None,
             rebuild_advice=storage.rebuild_advice(),
             required_day_is_in=_has_day(snapshot, as_day(require)) if require else None,
         )

@@ -3,22 +3,25 @@
 import json
 from datetime import datetime
 
-import sqlalchemy as sa
-
 from nse_pipeline.domain.days import now
 from nse_pipeline.domain.pauses import HOST_NAMES, Host, Pause, Trouble
+from nse_pipeline.store import ledger
 from nse_pipeline.store.database import Database
-from nse_pipeline.store.tables.reminders import reminders
 
 
-def pauses(database: Database) -> list[Pause]:
-    """Those in force."""
+def pauses(database: Database, *hosts: Host) -> list[Pause]:
+    """Those in force, on these hosts or on any."""
     found = []
-    for host in HOST_NAMES:
+    for host in hosts or HOST_NAMES:
         if kept := recall(database, f"pause {host}"):
             kind, since, cause = json.loads(kept)
             found.append(Pause(host, kind, datetime.fromisoformat(since), cause))
     return [pause for pause in found if pause.since <= now() < pause.until]
+
+
+def pause_notice(database: Database, *hosts: Host) -> str:
+    """What is paused, why, and how to end it. Empty if nothing is."""
+    return " ".join(pause.message for pause in pauses(database, *hosts))
 
 
 def start_pause(database: Database, host: Host, kind: Trouble, cause: str) -> None:
@@ -31,14 +34,11 @@ def end_pause(database: Database, host: Host) -> None:
 
 def recall(database: Database, name: str) -> str | None:
     with database.read() as connection:
-        value = connection.scalar(sa.select(reminders.c.value).where(reminders.c.name == name))
-    return None if value is None else str(value)
+        return ledger.note(connection, name)
 
 
 def remember(database: Database, name: str, value: str | None) -> None:
     """None forgets it."""
     if recall(database, name) != value:
         with database.write() as connection:
-            connection.execute(reminders.delete().where(reminders.c.name == name))
-            if value is not None:
-                connection.execute(reminders.insert().values(name=name, value=value))
+            ledger.set_note(connection, name, value)
