@@ -15,7 +15,9 @@ from nse_pipeline.datasets.prices import PRICES
 from nse_pipeline.datasets.renames import RENAMES
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.planning import is_due
-from nse_pipeline.domain.requests import EachSession
+from nse_pipeline.domain.requests import EachSession, Schedule
+from nse_pipeline.errors import UsageError
+from nse_pipeline.settings import PREFIX, Settings
 
 # In the order in which a commit writes them, and in which an imported file's header is tried.
 _ALL = (
@@ -47,3 +49,21 @@ def lacks(calendar: Calendar, kinds: Collection[str], day: date) -> bool:
     """Whether NSE should have a file of these daily datasets for a session, and none is stored."""
     due = any(is_due(kind, day, SCHEDULES) for kind in kinds)
     return due and not any(calendar.has(kind, day) for kind in kinds)
+
+
+def chosen(settings: Settings, *schedules: type[Schedule]) -> list[str]:
+    """The kinds that the DATASETS setting allows, in order: all, or those on these schedules."""
+    extras = dict.fromkeys(dataset.extra for dataset in DATASETS.values() if dataset.extra)
+    names = {name.lower() for name in (["all"] if settings.datasets is None else settings.datasets)}
+    if unknown := names - {*extras, "all", "none"}:
+        raise UsageError(
+            "INVALID_SETTING",
+            f"{PREFIX}DATASETS: '{min(unknown)}' is no dataset. Choose from {', '.join(extras)}; "
+            "or write all or none.",
+        )
+    return [
+        kind
+        for kind, dataset in DATASETS.items()
+        if (not dataset.extra or names & {dataset.extra, "all"})
+        and (not schedules or isinstance(dataset.due, schedules))
+    ]

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from datetime import date
 from hashlib import sha256
 
-from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, DELIVERY_KINDS
+from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, DELIVERY_KINDS, chosen
 from nse_pipeline.datasets.members import list_name
 from nse_pipeline.domain.days import FIRST_SESSION, DateLike, as_range, days_in, today
 from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.planning import Share, Wanted, default_start
 from nse_pipeline.domain.requests import HISTORY, PRICES, ByRange, EachSession, Request
 from nse_pipeline.errors import UsageError
-from nse_pipeline.ingest.choice import chosen
 from nse_pipeline.ingest.resolve import LISTS
 from nse_pipeline.ingest.review import Review, review
 from nse_pipeline.ingest.runner import Runner
