@@ -9,10 +9,9 @@ from nse_pipeline.domain.records import Capture, Load, Parsed
 from nse_pipeline.domain.requests import PROBE
 from nse_pipeline.errors import StorageError
 from nse_pipeline.loading import review
-from nse_pipeline.loading.commit import write_batch
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
-from nse_pipeline.loading.upsert import committing, pending, upsert
+from nse_pipeline.loading.upsert import committing, pending, upsert, write_batch
 from nse_pipeline.store.database import savepoint
 
 log = logging.getLogger(__name__)

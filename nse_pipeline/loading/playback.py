@@ -12,8 +12,8 @@ from pyarrow import parquet
 from nse_pipeline.archive.archive import Archive
 from nse_pipeline.datasets.contents import new_load, read_contents
 from nse_pipeline.domain.records import UPGRADE, WITHDRAWN, Load, Parsed
-from nse_pipeline.loading.commit import write_contents
 from nse_pipeline.loading.summary import Progress, quiet
+from nse_pipeline.loading.upsert import write_contents
 from nse_pipeline.store import compare, identity, ledger
 from nse_pipeline.store.database import Connection
 

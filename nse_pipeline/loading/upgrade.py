@@ -17,12 +17,11 @@ from nse_pipeline.domain.records import UPGRADE, WITHDRAWN, Load, Parsed
 from nse_pipeline.domain.requests import PROBE
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.loading import review
-from nse_pipeline.loading.commit import write_batch
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.scratch import scratch_folder
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import quiet
-from nse_pipeline.loading.upsert import record_last_outcome, record_outcome
+from nse_pipeline.loading.upsert import record_last_outcome, record_outcome, write_batch
 from nse_pipeline.store import bars, identity, ledger, schema
 from nse_pipeline.store.database import Connection, savepoint
 

@@ -17,11 +17,10 @@ from nse_pipeline.domain.wording import some_of
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.loading import review
-from nse_pipeline.loading.commit import write_batch
 from nse_pipeline.loading.paths import sources_at
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, Summary, note_of_review, quiet
-from nse_pipeline.loading.upsert import committing
+from nse_pipeline.loading.upsert import committing, write_batch
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, compare, ledger
 from nse_pipeline.store.database import Connection
