@@ -40,8 +40,9 @@ DELIVERY_KINDS = [kind for kind in DAILY_KINDS if DATASETS[kind].extra == DELIVE
 def by_extra(kinds: Collection[str]) -> dict[str, list[str]]:
     """The daily ones, by their extra's name. Any one of an extra's files will do for a day."""
     groups: dict[str, list[str]] = {}
-    for kind in (kind for kind in DAILY_KINDS if kind in kinds):
-        groups.setdefault(DATASETS[kind].extra, []).append(kind)
+    for kind in kinds:
+        if isinstance(DATASETS[kind].due, EachSession):
+            groups.setdefault(DATASETS[kind].extra, []).append(kind)
     return groups
 
 

@@ -16,7 +16,7 @@ Writer = Callable[[Connection, Sequence[Parsed]], None]
 @dataclass(frozen=True)
 class Dataset:
     kind: str  # stored with each capture and load, so it never changes
-    title: str  # for messages
+    title: str  # for messages. That of a nightly list also names its asset.
     host: Host
     path: Callable[[Request], str]  # with its query, ready to send
     due: Schedule

@@ -2,11 +2,11 @@
 
 from datetime import date
 
-from nse_pipeline.datasets.bars import write_bars
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.requests import EachSession
 from nse_pipeline.formats.bars import read_bars
 from nse_pipeline.formats.layouts import bar_layout
+from nse_pipeline.store import bars
 
 FULL = bar_layout("full", "market", date="date1", ignored="turnover lacs|deliv per")
 
@@ -18,6 +18,6 @@ DELIVERY = Dataset(
     due=EachSession(date(2019, 9, 30)),
     layouts=[FULL],
     read=read_bars,
-    write=write_bars,
+    write=bars.learn,
     extra="delivery",
 )

@@ -3,12 +3,12 @@
 import re
 from urllib.parse import quote, unquote, urlencode
 
-from nse_pipeline.datasets.bars import write_bars
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.bars import EQUITY_SERIES
 from nse_pipeline.domain.requests import ByShare, Request
 from nse_pipeline.formats.bars import read_bars
 from nse_pipeline.formats.layouts import bar_layout
+from nse_pipeline.store import bars
 
 SECURITY_WISE = bar_layout(
     "history", "share", date="date", ignored="turnover in lacs|% dly qt to traded qty"
@@ -53,5 +53,5 @@ HISTORY = Dataset(
     layouts=[SECURITY_WISE],
     imported_layouts=[QUOTE],
     read=read_bars,
-    write=write_bars,
+    write=bars.learn,
 )

@@ -6,7 +6,6 @@ from datetime import date
 
 import pyarrow as pa
 
-from nse_pipeline.datasets.bars import write_bars
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.bars import EQUITY_SERIES, OBSERVATION, RIGHTS_ENTITLEMENT
 from nse_pipeline.domain.records import Capture, Parsed, Rejection
@@ -15,6 +14,7 @@ from nse_pipeline.errors import ContentError
 from nse_pipeline.formats.layouts import Layout, Record
 from nse_pipeline.formats.rows import read_rows
 from nse_pipeline.formats.table import Table
+from nse_pipeline.store import bars
 
 _NORMAL = "N"  # the settlement of the day's ordinary trades
 _SETTLEMENT = re.compile(r"Settlement Type <(\w+)>", re.IGNORECASE)
@@ -138,6 +138,6 @@ MTO = Dataset(
     due=EachSession(date(2002, 1, 2), in_place_of="delivery"),
     layouts=[POSITIONS],
     read=_read,
-    write=write_bars,
+    write=bars.learn,
     extra="delivery",
 )

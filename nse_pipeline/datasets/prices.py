@@ -2,7 +2,6 @@
 
 from datetime import date
 
-from nse_pipeline.datasets.bars import write_bars
 from nse_pipeline.datasets.dataset import Dataset
 from nse_pipeline.domain.days import FIRST_SESSION
 from nse_pipeline.domain.records import Parsed
@@ -13,6 +12,7 @@ from nse_pipeline.formats.cells import matches
 from nse_pipeline.formats.headers import OF_BSE, OF_DERIVATIVES
 from nse_pipeline.formats.layouts import bar_layout
 from nse_pipeline.formats.table import Table
+from nse_pipeline.store import bars
 
 FIRST_UDIFF = date(2024, 7, 8)
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"  # strftime's follow the locale
@@ -59,6 +59,6 @@ PRICES = Dataset(
     due=EachSession(FIRST_SESSION),
     layouts=[UDIFF, LEGACY],
     read=_read,
-    write=write_bars,
+    write=bars.learn,
     other_kinds=["probe"],  # looked in for a name, and not stored
 )

@@ -11,7 +11,7 @@ from nse_pipeline.domain.gate import Resolved
 from nse_pipeline.domain.records import Capture, Counts, Load
 from nse_pipeline.domain.requests import HISTORY, Request
 from nse_pipeline.errors import NsePipelineError, TransportError, UsageError
-from nse_pipeline.ingest.resolve import resolve
+from nse_pipeline.ingest.resolve import Resolver
 from nse_pipeline.ingest.runner import Runner
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
@@ -65,7 +65,7 @@ def populate_daily_bars(
             window = request_window(start, end, runner.storage.settings.request_window_days)
             result.request_from, result.request_to = window
             series, name = as_series(series), str(global_instrument_id or instrument)
-            resolved = resolve(runner, name, identity_headers)
+            resolved = Resolver(runner, identity_headers).resolve(name)
             result.global_instrument_id = resolved.global_instrument_id
             result.provider_symbol, result.currency = resolved.provider_symbol, resolved.currency
             outcome = runner.ask(

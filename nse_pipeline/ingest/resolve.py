@@ -15,12 +15,6 @@ from nse_pipeline.sources.portfolio import fetch_candidate
 LISTS = (LISTINGS, RENAMES)  # that say which symbols are active
 
 
-def resolve(
-    runner: Runner, name: str, identity_headers: Mapping[str, str] | None = None
-) -> Resolved:
-    return Resolver(runner, identity_headers).resolve(name)
-
-
 class Resolver:
     """Resolves any number of names on one reading of the lists."""
 

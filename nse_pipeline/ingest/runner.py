@@ -19,12 +19,12 @@ from nse_pipeline.domain.planning import Wanted, plan
 from nse_pipeline.domain.records import NO_SUCH_FILE, Capture, Load, Parsed
 from nse_pipeline.domain.requests import HISTORY, Request
 from nse_pipeline.errors import ContentError, NsePipelineError, TransportError
-from nse_pipeline.ingest.archived import waiting_files
 from nse_pipeline.ingest.stored import kept_lists, read_stored
 from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
+from nse_pipeline.loading.upsert import unloaded
 from nse_pipeline.sources.nse import BOOTSTRAP, USE_IMPORT, NseClient, Reply
 from nse_pipeline.sources.retries import RequestFailed
 from nse_pipeline.store import reminders
@@ -84,8 +84,8 @@ class Runner(ExitStack):
     @cached_property
     def held(self) -> set[Request]:
         """The daily files that wait in the archive for a later step."""
-        waiting = () if self._store else waiting_files(self.storage)
-        return {Request(capture.kind, capture.start, capture.end) for capture in waiting}
+        waiting = () if self._store else unloaded(self.storage)
+        return {Request(c.kind, c.start, c.end) for c in waiting if c.kind in DAILY_KINDS}
 
     def plan(self, wanted: Wanted) -> list[Request]:
         """What is still to be asked for. It asks nothing."""

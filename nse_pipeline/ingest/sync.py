@@ -20,7 +20,7 @@ from nse_pipeline.ingest.shares import ShareFinder
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import calendar, reminders
+from nse_pipeline.store import reminders
 
 _MOST_WITHOUT_THE_SITE = 150  # requests: over a month of the market
 
@@ -138,8 +138,7 @@ def _of_market(
     storage: Storage, kinds: list[str], start: date | None, end: date
 ) -> tuple[date, Wanted]:
     """The first day and what is wanted: every share's bars, and the actions of all stored days."""
-    with storage.database.read() as connection:
-        stored = list(calendar.calendar(connection).sessions)
+    stored = list(storage.calendar().sessions)
     start = start or default_start((stored[0], stored[-1]) if stored else None, end)
     return start, Wanted(kinds, days_in(start, end), start=min([start, *stored[:1]]))
 
@@ -190,8 +189,7 @@ def _cost(requests: Sequence[Request], start: date, end: date, settings: Setting
 
 def _about_earlier_sessions(runner: Runner, wanted: Wanted, start: date) -> Iterator[str]:
     """A plain sync never starts a long download by itself, as after an upgrade."""
-    with runner.storage.database.read() as connection:
-        known = calendar.calendar(connection)
+    known = runner.storage.calendar()
     extras = [kind for kind in DAILY_KINDS if kind in wanted.kinds and kind != PRICES]
     earlier = Wanted(extras, [day for day in known.days if day < start], recheck=False)
     if lacking := [r for r in runner.plan(earlier) if not known.refusals(r.kind, r.day)]:

@@ -125,7 +125,7 @@ def _copy_archive(loader: Loader, other: Archive, summary: Summary) -> None:
             captures += [] if capture_id in known else [other.capture(capture_id)]
     refusals = Counter[str]()
     # Symbol changes can be fetched just after the reply whose rows they explain.
-    for capture in sorted(captures, key=lambda capture: capture.kind != "renames"):
+    for capture in sorted(captures, key=lambda capture: capture.kind != RENAMES.kind):
         with reported(capture.id, summary):
             with _as_bad_file():
                 data = other.body(capture)

@@ -1,6 +1,7 @@
 """Takes a job's captures through parse and upsert, and ends the job."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
@@ -65,13 +66,15 @@ class Loader:
                 if self._began and not isinstance(error, KeyboardInterrupt):
                     self.loads += [load for load in finish(self.storage) if load.replaces]
 
-    def resume(self) -> list[str]:
-        """Begins a job, with what an interrupted one captured. Gives the ids that are damaged."""
+    def resume(self, wanted: Callable[[Capture], bool] = lambda _: True) -> list[str]:
+        """Begins a job, with the captures that wait in the archive. Gives the damaged ones' ids."""
         self.storage.require_writable()
         self._began, damaged = True, []
         for capture_id in pending(self.storage):
             try:
                 capture = self.storage.archive.capture(capture_id)
+                if not wanted(capture):
+                    continue
                 self.storage.archive.body(capture)
             except StorageError as error:
                 log.warning("%s", error)  # one damaged capture must not stop every later run

@@ -5,10 +5,11 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from nse_pipeline.archive.archive import Archive, open_archive, outcome_name
+from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.identity import Directory
 from nse_pipeline.errors import StorageError
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import identity, ledger
+from nse_pipeline.store import calendar, identity, ledger
 from nse_pipeline.store.database import Connection, open_database
 
 NEW_HOME = (
@@ -32,6 +33,10 @@ class Storage:
     def directory(self, about: Iterable[str] | None = None) -> Directory:
         with self.database.read() as connection:
             return identity.directory(connection, about=about)
+
+    def calendar(self) -> Calendar:
+        with self.database.read() as connection:
+            return calendar.calendar(connection)
 
     def require_writable(self) -> None:
         """Refuses a database and an archive that do not belong together, before a job begins."""

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import itemgetter
 
+from nse_pipeline.datasets.actions import ACTIONS
 from nse_pipeline.domain.days import Span
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.records import Load, Rejection
+from nse_pipeline.domain.requests import HISTORY
 from nse_pipeline.quality.scope import EXPLAIN, REFRESH, Scope
 from nse_pipeline.store import ledger, suspects
 
@@ -68,7 +70,7 @@ def rejected_rows(scope: Scope) -> Iterator[Fault]:
     for load_id, row in rejected:
         load = loads[load_id]
         first, last = (row.day, row.day) if row.day else _span(load)
-        symbol = load.capture.subject if load.capture.kind == "history" else row.symbol
+        symbol = load.capture.subject if load.capture.kind == HISTORY else row.symbol
         owner = snapshot.directory.holder(symbol, last) if symbol else None
         of_bars = load.bars_of not in ("", "delivery")
         bar_from = stored.get((row.symbol, row.day), 0) if of_bars else 0
@@ -112,7 +114,7 @@ def _supersedes(later: Load, load: Load, row: Rejection) -> bool:
     if later.id <= load.id or not later.rows_parsed:
         return False
     if (
-        load.dataset != "actions" and not load.bars_of
+        load.dataset != ACTIONS.kind and not load.bars_of
     ) or later.capture.sha256 == load.capture.sha256:
         return True
     (start, end), (first, last) = _span(later), _span(load)

@@ -12,15 +12,28 @@ import sqlalchemy as sa
 from nse_pipeline.domain import merge
 from nse_pipeline.domain.bars import BAR, OBSERVATION, VALUES, ints
 from nse_pipeline.domain.days import EARLIEST, Span, day_number, spans_of
-from nse_pipeline.domain.records import Load
+from nse_pipeline.domain.records import Load, Parsed
 from nse_pipeline.domain.rereads import flagged, undo
-from nse_pipeline.store import bar_days, bulk, ledger, rereads
+from nse_pipeline.store import bar_days, bulk, identity, ledger, rereads
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables import bars as tables
 from nse_pipeline.store.tables import identity as identity_tables
 from nse_pipeline.store.tables import ledger as ledger_tables
 
 _SYMBOLS_AT_ONCE = 50
+
+
+def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
+    """The writer that all datasets of bars share."""
+    incoming = pa.concat_tables(
+        parsed.bars.drop_columns("load_id").append_column(
+            "load_id", [np.full(len(parsed.bars), parsed.load.id)]
+        )
+        for parsed in batch
+    )
+    if len(incoming):
+        upsert(connection, incoming, [parsed.load for parsed in batch])
+    identity.learn(connection, batch)
 
 
 def upsert(connection: Connection, incoming: pa.Table, loads: Sequence[Load]) -> None:

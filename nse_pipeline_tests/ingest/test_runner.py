@@ -6,8 +6,8 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.domain.planning import Wanted
-from nse_pipeline.ingest.archived import load_archived
 from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.standin import Answer, invent_market, writers
 from nse_pipeline_tests.support.looking import daily_files, weekdays
@@ -27,7 +27,9 @@ def test_archiving_alone_stores_no_bar_and_asks_for_no_file_twice(standin):
     standin.market = invent_market(DAYS[0], DAYS[1], shares=3)
     assert run(store=False) == ["absent", *["received"] * 2, "absent", *["received"] * 2]
     assert run(store=False) == ["absent"] * 2 and nse.status().bars == 0
-    assert len(load_archived(Storage(), KINDS, DAYS[0], DAYS[-1])) == 4 and nse.status().bars == 6
+    with Loader(Storage()) as loader:
+        loader.resume(lambda capture: capture.start == DAYS[0])
+    assert len(loader.loads) == 2 and nse.status().bars == 3
 
 
 def test_a_patient_job_does_not_ask_for_a_short_file_at_every_look(standin, clock):

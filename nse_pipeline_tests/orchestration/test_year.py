@@ -15,10 +15,10 @@ import dagster as dg
 import pytest
 
 import nse_pipeline as nse
+from nse_pipeline.datasets.catalog import chosen
 from nse_pipeline.domain.days import DAY, INDIA, days_in, is_weekday, now
 from nse_pipeline.domain.planning import Wanted
 from nse_pipeline.domain.requests import ByRange, Nightly
-from nse_pipeline.ingest.choice import chosen
 from nse_pipeline.ingest.runner import Runner
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.orchestration.defs import automation, market, upkeep

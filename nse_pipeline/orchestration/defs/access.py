@@ -12,7 +12,7 @@ from nse_pipeline.orchestration.defs import metadata
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
 from nse_pipeline.orchestration.private import check_target
 from nse_pipeline.pages.links import Links
-from nse_pipeline.store import reminders
+from nse_pipeline.store.reminders import pause_notice
 
 _NOT_PAUSED = dg.AssetCheckSpec(
     "not_paused",
@@ -40,13 +40,11 @@ def nse_access(settings: PipelineSettings) -> Iterator[Any]:
             "trials": metadata.table(("dataset", "verdict", "detail"), trials),
         }
         yield dg.MaterializeResult(metadata=shown | tried)
-        for spec, passed in ((_NOT_PAUSED, not pause_notice(storage)), (_READABLE, found.ok)):
+        for spec, passed in (
+            (_NOT_PAUSED, not pause_notice(storage.database)),
+            (_READABLE, found.ok),
+        ):
             yield dg.AssetCheckResult(passed=passed, check_name=spec.name, metadata=shown | tried)
-
-
-def pause_notice(storage: Storage) -> str:
-    """What is paused, why, and how to end it. Empty if nothing is."""
-    return " ".join(pause.message for pause in reminders.pauses(storage.database))
 
 
 def pause_check(storage: Storage, instance: dg.DagsterInstance) -> dg.AssetCheckEvaluation:
@@ -55,12 +53,12 @@ def pause_check(storage: Storage, instance: dg.DagsterInstance) -> dg.AssetCheck
     return dg.AssetCheckEvaluation(
         nse_access.key,
         _NOT_PAUSED.name,
-        passed=not pause_notice(storage),
+        passed=not pause_notice(storage.database),
         metadata=_shown(storage),
         target_materialization_data=check_target(latest[0]) if latest else None,
     )
 
 
 def _shown(storage: Storage) -> metadata.Metadata:
-    pause = {"pause": pause_notice(storage) or "Nothing is paused."}
+    pause = {"pause": pause_notice(storage.database) or "Nothing is paused."}
     return pause | metadata.page(Links.of(storage.settings).market())

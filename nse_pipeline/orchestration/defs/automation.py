@@ -9,12 +9,12 @@ from hashlib import sha256
 
 import dagster as dg
 
+from nse_pipeline.datasets.catalog import chosen
 from nse_pipeline.domain.days import DAY, INDIA, days_in, now, today
-from nse_pipeline.domain.pauses import HOST_NAMES, Host
+from nse_pipeline.domain.pauses import HOST_NAMES
 from nse_pipeline.domain.planning import Wanted, default_start, windows_over
 from nse_pipeline.domain.requests import EachSession
 from nse_pipeline.errors import NsePipelineError
-from nse_pipeline.ingest.choice import chosen
 from nse_pipeline.ingest.review import review
 from nse_pipeline.ingest.runner import Runner
 from nse_pipeline.loading.storage import Storage
@@ -24,7 +24,7 @@ from nse_pipeline.orchestration.defs.alerts import as_error
 from nse_pipeline.orchestration.defs.history import TURN, runs_of_turn, unfinished_runs
 from nse_pipeline.orchestration.defs.partitions import DAYS_IN_A_RUN, range_tags
 from nse_pipeline.orchestration.defs.resources import PipelineSettings
-from nse_pipeline.store import calendar, reminders
+from nse_pipeline.store.reminders import pause_notice
 
 Decision = dg.SkipReason | dg.RunRequest | list[dg.RunRequest]
 
@@ -48,8 +48,7 @@ def market_sensor(context: dg.SensorEvaluationContext, settings: PipelineSetting
 
 def _look(storage: Storage, instance: dg.DagsterInstance) -> tuple[set[date], dict[str, str]]:
     """The days to load, and their runs' tags. Looking here keeps "not yet" out of the runs."""
-    with storage.database.read() as connection:
-        known = calendar.calendar(connection)
+    known = storage.calendar()
     job, stored = jobs.load_market.name, known.days
     start = default_start((stored[0], stored[-1]), today()) if stored else today() - _FIRST_DAYS
     kinds = chosen(storage.settings, EachSession)
@@ -60,7 +59,7 @@ def _look(storage: Storage, instance: dg.DagsterInstance) -> tuple[set[date], di
         days = {r.day for r in runner.held if r.day >= start and r.kind in kinds}
         failed = (outcome.request for outcome in runner.outcomes if outcome.kind == "failed")
         lacking = {request.day for request in (*failed, *runner.plan(wanted))}
-        if pause := _paused(storage, "files"):
+        if pause := pause_notice(storage.database, "files"):
             failures = [Failure("NSE", "PAUSED", pause)]
         elif not runner.stopped and (turn := _try(storage, instance, job, f"{today()} round")):
             rechecked = runner.plan(replace(wanted, recheck=True))
@@ -84,7 +83,7 @@ def watchlist_sensor(context: dg.SensorEvaluationContext, settings: PipelineSett
             return dg.SkipReason("The watchlist is empty. Set NSE_PIPELINE_WATCHLIST.")
         if _is_busy(context.instance, job):
             return dg.SkipReason(f"A run of {job} is in progress.")
-        if reason := _paused(storage, "site"):
+        if reason := pause_notice(storage.database, "site"):
             raise NsePipelineError("PAUSED", reason)
         moment = now().astimezone(INDIA) - timedelta(hours=7)
         turn = f"{moment.date()} {moment.hour // 12} {sha256(str(names).encode()).hexdigest()[:8]}"
@@ -112,7 +111,7 @@ def report_sensor(context: dg.SensorEvaluationContext, settings: PipelineSetting
 def nightly_schedule(settings: PipelineSettings) -> Decision:
     """Refreshes the lists and corporate actions, and retries missing sessions."""
     with settings.storage() as storage:
-        reasons = [_paused(storage, host) for host in HOST_NAMES]
+        reasons = [pause_notice(storage.database, host) for host in HOST_NAMES]
         if all(reasons):
             raise NsePipelineError("PAUSED", " ".join(reasons))
     return dg.RunRequest()
@@ -145,7 +144,3 @@ def _patience(storage: Storage) -> timedelta:
 
 def _is_busy(instance: dg.DagsterInstance, job: str) -> bool:
     return any(run.job_name == job for run in unfinished_runs(instance))
-
-
-def _paused(storage: Storage, host: Host) -> str:
-    return " ".join(p.message for p in reminders.pauses(storage.database) if p.host == host)

@@ -7,13 +7,12 @@ from datetime import date
 
 import dagster as dg
 
-from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, by_extra, chosen, lacks
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import DAY, FIRST_SESSION, days_in
 from nse_pipeline.domain.findings import Finding, Severity
 from nse_pipeline.domain.records import NO_SUCH_FILE, Load
 from nse_pipeline.domain.requests import PRICES, EachSession, Request
-from nse_pipeline.ingest.choice import chosen
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Failure
 from nse_pipeline.orchestration.defs import checks, metadata
@@ -29,10 +28,10 @@ _BAR_CHECKS = ("ohlc_range", "rejected_rows", "missing_session", checks.OTHERS)
 
 def assets_of(settings: Settings) -> dict[str, list[str]]:
     """Each daily asset with its datasets: one for the bars, and one for each extra."""
-    assets: dict[str, list[str]] = {FILES: chosen(settings, EachSession), BARS: []}
-    for kind in assets[FILES]:
-        assets.setdefault(f"market_{DATASETS[kind].extra or 'bars'}", []).append(kind)
-    return assets
+    kinds = chosen(settings, EachSession)
+    return {FILES: kinds} | {
+        f"market_{name or 'bars'}": own for name, own in by_extra(kinds).items()
+    }
 
 
 def checks_of(asset: str) -> Sequence[str]:
@@ -41,9 +40,8 @@ def checks_of(asset: str) -> Sequence[str]:
 
 def days_of(load: Load) -> list[date]:
     """The days that a daily file held."""
-    daily = load.dataset in DATASETS and isinstance(DATASETS[load.dataset].due, EachSession)
     first, last = load.first_date or load.capture.start, load.last_date or load.capture.end
-    return days_in(first, last) if daily and first and last else []
+    return days_in(first, last) if load.dataset in DAILY_KINDS and first and last else []
 
 
 def around(known: Calendar, days: Iterable[date]) -> set[date]:
@@ -99,10 +97,8 @@ class Days:
     def lacks(self, asset: str, day: date) -> bool:
         """Whether the day is a session for which NSE should have this extra, and none is in."""
         kinds = self.assets[asset]
-        schedules = (DATASETS[kind].due for kind in kinds)
-        due = any(isinstance(s, EachSession) and s.first <= day <= s.last for s in schedules)
         had = self.is_green(asset, day) or any((kind, day) in self._held for kind in kinds)
-        return due and not had and self.is_green(FILES, day)
+        return lacks(self.calendar, kinds, day) and not had and self.is_green(FILES, day)
 
     def events(
         self, instance: dg.DagsterInstance, assets: Collection[str]

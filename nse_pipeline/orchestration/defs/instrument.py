@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from nse_pipeline.datasets.history import HISTORY, SECURITY_WISE
 from nse_pipeline.domain.days import EARLIEST, LATEST, Span, request_window
 from nse_pipeline.domain.gate import Resolved
 from nse_pipeline.domain.identity import clean_name
@@ -14,7 +15,7 @@ from nse_pipeline.domain.records import Capture
 from nse_pipeline.errors import ContentError, InstrumentError, NsePipelineError, UsageError
 from nse_pipeline.ingest import populate
 from nse_pipeline.ingest.populate import as_series
-from nse_pipeline.ingest.resolve import resolve
+from nse_pipeline.ingest.resolve import Resolver
 from nse_pipeline.ingest.runner import Runner
 from nse_pipeline.loading import loader
 from nse_pipeline.loading.parse import parse
@@ -62,7 +63,7 @@ def resolve_op(
         window = config.window(storage.settings)
         unattended = is_unattended(context.instance, context.run, storage)
         with Runner(storage, unattended=unattended) as runner:
-            resolved = resolve(runner, _named(context))
+            resolved = Resolver(runner).resolve(_named(context))
         return {
             "instrument": asdict(resolved),
             "window": [*map(str, window)],
@@ -162,11 +163,11 @@ def _latest_reply(storage: Storage, name: str) -> Capture:
     instrument = storage.directory([name]).get(name)
     symbols = instrument.symbols if instrument else {name}
     with storage.database.read() as connection:
-        loads = [ledger.latest_load(connection, "history", symbol) for symbol in symbols]
+        loads = [ledger.latest_load(connection, SECURITY_WISE.name, symbol) for symbol in symbols]
     captures = [load.capture for load in loads if load] + [
         capture
         for capture in unloaded(storage)
-        if capture.kind == "history"
+        if capture.kind == HISTORY.kind
         and (capture.subject in symbols or capture.instrument_id == name)
     ]
     if not captures:

@@ -7,15 +7,14 @@ from typing import Any
 
 import dagster as dg
 
-from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.catalog import DATASETS, chosen
 from nse_pipeline.domain.days import describe_span, is_weekday, spans_of, today
 from nse_pipeline.domain.planning import Wanted
 from nse_pipeline.domain.requests import PRICES, EachSession
 from nse_pipeline.errors import UsageError
-from nse_pipeline.ingest.archived import load_archived
-from nse_pipeline.ingest.choice import chosen
 from nse_pipeline.ingest.review import review
 from nse_pipeline.ingest.runner import Runner
+from nse_pipeline.loading.loader import Loader
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Failure
 from nse_pipeline.orchestration.defs import checks
@@ -97,14 +96,21 @@ def fetch(
 ) -> tuple[Days, list[Failure]]:
     """Asks for what the days lack, as `sync` would. Gives their state, and `sync`'s failures."""
     wanted = Wanted(chosen(storage.settings, EachSession), days)
-    if store:  # what the sensor or an interrupted run has archived
-        load_archived(storage, wanted.kinds, days[0], days[-1])
+    if store:
+        _load_archived(storage, days)
     with Runner(storage, unattended=unattended, store=store) as runner:
         runner.run(wanted)
         verdict = review(runner, wanted)
     for note in verdict.notes:
         log.info(note)
     return Days(storage, days, runner.held, next(iter(verdict.failures), None)), verdict.failures
+
+
+def _load_archived(storage: Storage, days: Sequence[date]) -> None:
+    """Loads what the sensor, market_files or an interrupted run has archived for these days."""
+    kinds = chosen(storage.settings, EachSession)
+    with Loader(storage) as loader:
+        loader.resume(lambda capture: capture.kind in kinds and capture.start in days)
 
 
 def _read_archive(
@@ -116,7 +122,7 @@ def _read_archive(
 ) -> tuple[Days, list[Failure]]:
     """Fails for a weekday that was never asked for, or a day that is wrongly green."""
     if store:
-        load_archived(storage, chosen(storage.settings, EachSession), days[0], days[-1])
+        _load_archived(storage, days)
     state = Days(storage, days)
     lacking = set()
     for asset in assets.intersection(state.assets):

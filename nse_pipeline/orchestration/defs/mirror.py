@@ -15,7 +15,7 @@ from nse_pipeline.domain.records import Load
 from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.orchestration.defs import metadata, shares
-from nse_pipeline.orchestration.defs.access import pause_check, pause_notice
+from nse_pipeline.orchestration.defs.access import pause_check
 from nse_pipeline.orchestration.defs.days import (
     BARS,
     FILES,
@@ -39,6 +39,7 @@ from nse_pipeline.orchestration.defs.resources import PipelineSettings
 from nse_pipeline.orchestration.private import expect_many_events
 from nse_pipeline.pages.links import Links
 from nse_pipeline.store import calendar, ledger
+from nse_pipeline.store.reminders import pause_notice
 
 # A large import is shown a slice at a time, newest first, so that a later fetch does not wait.
 _DAYS_AT_ONCE, _SHARES_AT_ONCE = 92, 200
@@ -156,7 +157,7 @@ def mirror_sensor(context: dg.SensorEvaluationContext, settings: PipelineSetting
     instance, skip = context.instance, dg.SkipReason
     shown, shown_pause = json.loads(context.cursor or '[0, ""]')
     with settings.storage() as storage:
-        version, pause = metadata.store_version(storage), pause_notice(storage)
+        version, pause = metadata.store_version(storage), pause_notice(storage.database)
         if pause != shown_pause:
             events = [pause_check(storage, instance)]
             return dg.SensorResult(asset_events=events, cursor=json.dumps([shown, pause]))
@@ -184,8 +185,7 @@ def mirror_sensor(context: dg.SensorEvaluationContext, settings: PipelineSetting
 
 def _wrongly_green_days(storage: Storage, instance: dg.DagsterInstance) -> Iterator[dg.RunRequest]:
     """Dagster cannot take a materialization back, but a run that fails turns its days red."""
-    with storage.database.read() as connection:
-        known = calendar.calendar(connection)
+    known = storage.calendar()
     wrong: dict[date, set[str]] = defaultdict(set)
     for asset, kinds in assets_of(storage.settings).items():
         key = dg.AssetKey(asset)

@@ -5,14 +5,13 @@ from typing import Any
 
 import dagster as dg
 
-from nse_pipeline.datasets.catalog import DATASETS
+from nse_pipeline.datasets.catalog import DATASETS, chosen
 from nse_pipeline.datasets.listings import LISTINGS
 from nse_pipeline.domain.days import DAY, days_in, today
 from nse_pipeline.domain.identity import Listing
 from nse_pipeline.domain.planning import Wanted
 from nse_pipeline.domain.requests import ByRange, EachSession, Nightly
 from nse_pipeline.errors import UsageError
-from nse_pipeline.ingest.choice import chosen
 from nse_pipeline.ingest.review import review
 from nse_pipeline.ingest.runner import Outcome, Runner
 from nse_pipeline.ingest.sync import sync
@@ -28,21 +27,14 @@ from nse_pipeline.orchestration.defs.resources import PipelineSettings
 from nse_pipeline.pages.links import Links
 from nse_pipeline.quality.checks import check
 from nse_pipeline.sources.webhook import notify
-from nse_pipeline.store import calendar
 
 _GAPS_A_NIGHT = 20
-_LIST_NAMES = {
-    "listing": "listed_shares",
-    "etf_listing": "listed_etfs",
-    "renames": "symbol_changes",
-    "index": "index_members",
-}
 _BAD_NAMES = ("UNKNOWN_INSTRUMENT", "UNSUPPORTED_INSTRUMENT")
 
 
 def _list_asset(kind: str) -> dg.AssetsDefinition:
     @dg.asset(
-        name=_LIST_NAMES.get(kind, kind),
+        name=DATASETS[kind].title.lower().replace(" ", "_"),
         description=f"NSE's {DATASETS[kind].title}, as they are today.",
         group_name="lists",
     )
@@ -130,8 +122,7 @@ def open_gaps(context: dg.AssetExecutionContext, settings: PipelineSettings) -> 
 
 
 def gaps_wanted(storage: Storage) -> Wanted:
-    with storage.database.read() as connection:
-        gaps = calendar.calendar(connection).missing()[-_GAPS_A_NIGHT:]
+    gaps = storage.calendar().missing()[-_GAPS_A_NIGHT:]
     days = [day for gap in gaps for day in days_in(*gap)]
     return Wanted(chosen(storage.settings, EachSession), days, recheck=False)
 

@@ -1,3 +1,0 @@
-from nse_pipeline.datasets.catalog import chosen
-
-__all__ = ["chosen"]
