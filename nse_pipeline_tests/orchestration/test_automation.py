@@ -5,7 +5,7 @@ from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 import nse_pipeline as nse
 from nse_pipeline.domain.days import now
 from nse_pipeline.orchestration.defs.partitions import range_tags
-from nse_pipeline.standin import HISTORY, Answer, writers
+from nse_pipeline.standin import BOOTSTRAP, HISTORY, Answer, writers
 from nse_pipeline_tests.orchestration.runs import (
     Sensor,
     ago,
@@ -198,3 +198,13 @@ def test_the_report_follows_a_load_from_the_command_line(instance, home):
     sensor.tick()
     assert materializations(instance, "quality_report")[0][1]["bars"] == 30
     assert (home / "report.html").exists() and "Nothing was loaded" in sensor.tick()
+
+
+def test_a_paused_site_does_not_hold_back_the_watchlist(standin, instance, monkeypatch):
+    monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
+    standin.script(BOOTSTRAP, 403, repeat=True)
+    nse.sync("FAKE0001", ago(4), ago(2))
+    sensor = Sensor(instance, "watchlist_sensor")
+    sensor.tick()
+    assert sensor.result.success and nse.status().last_bar == ago(0)
+    assert len(standin.requests(BOOTSTRAP)) == 1

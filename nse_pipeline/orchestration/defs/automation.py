@@ -83,8 +83,7 @@ def watchlist_sensor(context: dg.SensorEvaluationContext, settings: PipelineSett
             return dg.SkipReason("The watchlist is empty. Set NSE_PIPELINE_WATCHLIST.")
         if _is_busy(context.instance, job):
             return dg.SkipReason(f"A run of {job} is in progress.")
-        if reason := pause_notice(storage.database, "site"):
-            raise NsePipelineError("PAUSED", reason)
+        _refuse_if_all_paused(storage)  # without the site, a sync takes the market's files
         moment = now().astimezone(INDIA) - timedelta(hours=7)
         turn = f"{moment.date()} {moment.hour // 12} {sha256(str(names).encode()).hexdigest()[:8]}"
         if tags := _try(storage, context.instance, job, turn):
@@ -111,9 +110,7 @@ def report_sensor(context: dg.SensorEvaluationContext, settings: PipelineSetting
 def nightly_schedule(settings: PipelineSettings) -> Decision:
     """Refreshes the lists and corporate actions, and retries missing sessions."""
     with settings.storage() as storage:
-        reasons = [pause_notice(storage.database, host) for host in HOST_NAMES]
-        if all(reasons):
-            raise NsePipelineError("PAUSED", " ".join(reasons))
+        _refuse_if_all_paused(storage)
     return dg.RunRequest()
 
 
@@ -144,3 +141,8 @@ def _patience(storage: Storage) -> timedelta:
 
 def _is_busy(instance: dg.DagsterInstance, job: str) -> bool:
     return any(run.job_name == job for run in unfinished_runs(instance))
+
+
+def _refuse_if_all_paused(storage: Storage) -> None:
+    if all(pause_notice(storage.database, host) for host in HOST_NAMES):
+        raise NsePipelineError("PAUSED", pause_notice(storage.database))
