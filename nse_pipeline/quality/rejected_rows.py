@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import itemgetter
 
-from nse_pipeline.datasets.actions import ACTIONS
+from nse_pipeline.datasets.catalog import SCHEDULES
 from nse_pipeline.domain.days import Span
 from nse_pipeline.domain.findings import Cause, Fault
 from nse_pipeline.domain.records import Load, Rejection
-from nse_pipeline.domain.requests import HISTORY
+from nse_pipeline.domain.requests import HISTORY, Nightly
 from nse_pipeline.quality.scope import EXPLAIN, REFRESH, Scope
 from nse_pipeline.store import ledger, suspects
 
@@ -113,9 +113,8 @@ def _span(load: Load) -> Span:
 def _supersedes(later: Load, load: Load, row: Rejection) -> bool:
     if later.id <= load.id or not later.rows_parsed:
         return False
-    if (
-        load.dataset != ACTIONS.kind and not load.bars_of
-    ) or later.capture.sha256 == load.capture.sha256:
+    is_list = isinstance(SCHEDULES.get(load.dataset), Nightly)  # each replaces the one before
+    if is_list or later.capture.sha256 == load.capture.sha256:
         return True
     (start, end), (first, last) = _span(later), _span(load)
     if row.day and first <= row.day <= last:
