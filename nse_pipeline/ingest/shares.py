@@ -20,6 +20,7 @@ from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.summary import Failure, Summary
 
 _PROBES = 12
+_OF_AN_INDEX = "An index's levels come with a sync of the whole market. --index takes its members."
 
 
 class ShareFinder:
@@ -48,12 +49,14 @@ class ShareFinder:
                     unknown.append(name)
                 else:
                     self.remarks.failures.append(Failure(name, error.reason, error.message))
-        traded = self._probe(unknown, (self._start or default_start(None, self._end), self._end))
+        symbols = [name for name in unknown if " " not in name]  # only an index's name has a space
+        traded = self._probe(symbols, (self._start or default_start(None, self._end), self._end))
         for name in unknown:
             if name in traded:
                 shares[name] = self._share(directory, name, False)
             else:
                 advice = "If it traded only briefly or at another time, sync those days."
+                advice = advice if name in symbols else _OF_AN_INDEX
                 refusal = self._runner.stopped.get("files") or directory.unknown(name, advice)
                 self.remarks.failures.append(Failure(name, refusal.reason, refusal.message))
         return list(shares.values())
@@ -70,6 +73,10 @@ class ShareFinder:
         directory, shares = storage.directory(), []
         has_lists = any(request.kind == LISTINGS.kind for request in kept)
         for name in dict.fromkeys(names):
+            if " " in name:
+                error = directory.unknown(name, _OF_AN_INDEX)
+                self.remarks.failures.append(Failure(name, error.reason, error.message))
+                continue
             known = directory.get(name)
             listed = not known or known.kind != "ETF"
             if has_lists and not storage.settings.portfolio_url:

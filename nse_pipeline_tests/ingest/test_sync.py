@@ -137,6 +137,13 @@ def test_an_etf_and_a_delisted_share_come_from_market_files(standin):
     assert (plan.market_files, plan.windows) == (10, 0)
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_an_index_given_as_a_share_is_not_looked_for_in_the_files(standin, market, dry_run):
+    result = nse.sync("Nifty 50", *SPAN, dry_run=dry_run)
+    assert result.status == "FAILED" and "--index" in result.failures[0].message
+    assert daily_files(standin) == []
+
+
 @pytest.mark.parametrize("index", [None, "nifty50"])
 def test_a_typing_slip_is_named_and_does_not_load_the_market(standin, market, index):
     market.indices["nifty50"] = ["FAKE0003"]
