@@ -97,10 +97,10 @@ def as_moment(value: DateLike) -> datetime:
             value = datetime.fromisoformat(value) if len(value) > 10 else date.fromisoformat(value)
         moment = value if isinstance(value, datetime) else datetime.combine(value, time.max)
         return (moment if moment.tzinfo else moment.replace(tzinfo=INDIA)).astimezone(UTC)
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError, OverflowError) as error:
         raise UsageError(
             "INVALID_TIME", f"'{value}' is not a time. Write 2026-10-01 or 2026-10-01T18:30+05:30."
-        ) from None
+        ) from error
 
 
 def request_window(start: DateLike | None, end: DateLike | None, limit: int) -> Span:

@@ -26,10 +26,8 @@ class Request(NamedTuple):
         return self.start
 
     def __str__(self) -> str:
-        days = self.start and self.end and describe_span(self.start, self.end)
-        return (
-            " ".join(filter(None, (self.subject, days))) if self.subject else f"{days} {self.kind}"
-        )
+        days = describe_span(self.start, self.end) if self.start and self.end else ""
+        return (f"{self.subject} {days}" if self.subject else f"{days} {self.kind}").strip()
 
 
 class EachSession(NamedTuple):

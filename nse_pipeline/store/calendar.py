@@ -109,8 +109,9 @@ def _learn_sessions(connection: Connection, market: Sequence[Parsed]) -> None:
         found[day] = found[day]._replace(whole=whole, follows=found[day].follows if whole else None)
 
     judged = set(pairwise([None, *sorted(day for day in stored if stored[day].whole)]))
-    for before, day in pairwise([None, *sorted(day for day in found if found[day].whole)]):
-        if day and (before in touched or day in touched or (before, day) not in judged):
+    whole_days = sorted(day for day in found if found[day].whole)
+    for before, day in zip([None, *whole_days], whole_days, strict=False):
+        if before in touched or day in touched or (before, day) not in judged:
             linked = before and (day - before == DAY or _linked(connection, before, day))
             found[day] = found[day]._replace(follows=before if linked else None)
 

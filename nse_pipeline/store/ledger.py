@@ -144,7 +144,8 @@ def loaded_captures(connection: Connection, stored: bool = False) -> list[str]:
 
 
 def note(connection: Connection, name: str) -> str | None:
-    return connection.scalar(sa.select(reminders.c.value).where(reminders.c.name == name))
+    value = connection.scalar(sa.select(reminders.c.value).where(reminders.c.name == name))
+    return None if value is None else str(value)
 
 
 def set_note(connection: Connection, name: str, value: str | None) -> None:

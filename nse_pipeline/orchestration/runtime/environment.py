@@ -30,7 +30,7 @@ def dagster_environment(settings: Settings) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         message = f"{folder} cannot be made: {error.strerror}. Check NSE_PIPELINE_HOME."
-        raise StorageError(message=message) from None
+        raise StorageError(message=message) from error
     before = dict(os.environ)
     try:
         _become({n: v for n, v in before.items() if not n.upper().startswith(PREFIX)} | variables)

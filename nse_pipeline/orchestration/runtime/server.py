@@ -34,9 +34,9 @@ def serve(settings: Settings, port: int, announce: Callable[[str, str], None]) -
     with open_instance(with_pages(settings, port)) as instance, ExitStack() as stack:
         try:
             stack.enter_context(FileLock("ui.lock", timeout=0))
-        except Timeout:
+        except Timeout as error:
             message = f"A UI already runs on the home {settings.home}. Use that one, or stop it."
-            raise NsePipelineError("UI_RUNNING", message) from None
+            raise NsePipelineError("UI_RUNNING", message) from error
         # Left as they are, these would hold back the sensors and the queue for ever.
         for run in started_runs(instance):
             instance.report_run_failed(run, "The UI stopped during this run. Run it again.")
@@ -73,7 +73,7 @@ def require_free_ports(port: int) -> None:
             socket.create_server((HOST, number)).close()
         except OSError as error:
             fault = f"Port {number} cannot be used ({os.strerror(error.errno or 0)}){use}."
-            raise NsePipelineError("PORT_IN_USE", f"{fault} Choose another with --port.") from None
+            raise NsePipelineError("PORT_IN_USE", f"{fault} Choose another with --port.") from error
 
 
 def _run_dagster(port: int) -> None:
