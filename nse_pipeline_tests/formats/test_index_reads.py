@@ -10,7 +10,7 @@ import nse_pipeline as nse
 from nse_pipeline.domain.days import now
 from nse_pipeline.reading.index_evidence import why_no_level
 from nse_pipeline.reading.opening import open_snapshot
-from nse_pipeline.standin import indices, invent_market, run, writers
+from nse_pipeline.standin import Answer, indices, invent_market, run, writers
 from nse_pipeline_tests.formats.test_index_levels import (
     EARLY,
     FIRST,
@@ -88,6 +88,34 @@ def test_a_day_with_no_level_has_its_cause():
         found = [why_no_level(snapshot, index, day)[0] for day in days]
         assert found == ["not_traded", "rejected", "not_listed", "never_loaded"]
         assert "sync" not in why_no_level(snapshot, index, date(2010, 1, 4))[1]
+
+
+def test_a_week_that_lacks_its_last_level_is_not_passed_off_as_whole():
+    week = {f"2015-11-0{day}": 100 + day for day in range(2, 7)}
+    writers.write_days(Path("days"), run("ACME", week))
+    nse.import_files("days")
+    imported(provided("New 50", dict(list(week.items())[:4])))
+    bars = nse.read_bars(["ACME", "New 50"], interval="week")
+    assert list(bars["date"].dt.day) == [6, 5] and bars["flags"][1] == "incomplete"
+    assert np.isnan(nse.read_closes(["ACME", "New 50"], adjust=None, interval="week").iloc[-1, 1])
+
+
+def test_an_index_needs_no_market_file_for_a_whole_week_or_a_holiday():
+    days = ("02", "03", "05", "06", "09", "30")
+    imported(provided("New 50", {f"2015-11-{day}": 100 for day in days}))
+    flags = nse.read_bars("New 50", interval="week")["flags"]
+    assert list(flags) == ["", "incomplete", "after_gap,incomplete"]
+    assert nse.check("New 50", "2015-11-02", "2015-11-09").findings == []
+
+
+@pytest.mark.usefixtures("clock", "backoff")
+def test_a_rejected_level_is_reported_after_other_days_have_come(standin):
+    standin.market, day = invent_market("2026-09-01", "2026-10-13", shares=3), date(2026, 9, 8)
+    body = indices.write(standin.market, day) + b"Nifty Odd,08-09-2026,1,2,1,x,0,0,0,0,0,0,0\n"
+    standin.script(indices.path(day), Answer(200, body))
+    nse.sync(None, "2026-09-07", "2026-09-08")
+    rejected = [f for f in nse.check().findings if f.check == "rejected_rows"]
+    assert [(finding.symbol, finding.end) for finding in rejected] == [("Nifty Odd", day)]
 
 
 def test_a_withdrawn_file_takes_its_links_along(database):
