@@ -22,12 +22,13 @@ from nse_pipeline.domain.inference import (
     Gap,
     is_gap,
 )
-from nse_pipeline.store import calendar, factors, rows
+from nse_pipeline.store import calendar, factors, market_caps, rows
 from nse_pipeline.store.histories import Histories, histories
 from nse_pipeline.store.snapshot import Snapshot
 from nse_pipeline.store.tables.calendar import windows
 
 _ISIN_LEADS = 3  # days; more often a new ISIN follows its ex-date
+_COUNT_KEEPS = 7 * DAY  # an older count of shares may miss an issue made since
 _COLUMNS = ("series", "open", "high", "low", "close", "prev_close")
 
 
@@ -73,7 +74,7 @@ class Gaps:
     def __init__(
         self, snapshot: Snapshot, loaded: LoadedDays, bars: Histories, suspects: Sequence[int]
     ) -> None:
-        self._bars, self._loaded = bars, loaded
+        self._snapshot, self._bars, self._loaded = snapshot, bars, loaded
         self._near: dict[int, _Surroundings] = {}
         rows_of = defaultdict(list)
         for row in suspects:
@@ -126,6 +127,7 @@ class Gaps:
             later=closes[at + 1 : at + 1 + BARS_AFTER],
             new_isin=self._new_isin(instrument, from_number(previous), from_number(day)),
             fund=instrument.kind == "ETF",
+            counts=self._counts(instrument, from_number(previous), from_number(day)),
         )
 
     def segment(self, row: int) -> str:
@@ -140,6 +142,15 @@ class Gaps:
             return False
         at = int(near.days.searchsorted(day))
         return 0 < at < len(near.days) and not is_gap(near.opens[at], near.closes[at - 1])
+
+    def _counts(self, instrument: Instrument, previous: date, day: date) -> list[int]:
+        """A split's new shares are counted on its ex-date, and a bonus's some days later."""
+        snapshot, near = self._snapshot, (previous - _COUNT_KEEPS, day + DAYS_AFTER * DAY)
+        symbols = {s.symbol for s in instrument.spans if s.start <= near[1] and near[0] < s.until}
+        found = market_caps.changes(snapshot.connection, symbols, snapshot.known, *near)
+        found = sorted((row for row in found if row.shares), key=lambda row: row.date)
+        before = [row.shares for row in found if row.date <= previous]
+        return before and [before[-1], *(row.shares for row in found if row.date >= day)]
 
     def _new_isin(self, instrument: Instrument, previous: date, day: date) -> bool | None:
         first, last = min(previous + DAY, day - _ISIN_LEADS * DAY), day + DAYS_AFTER * DAY

@@ -61,6 +61,7 @@ class Gap(NamedTuple):
     later: Sequence[int] = ()
     new_isin: bool | None = None  # None where the files give no ISIN
     fund: bool = False
+    counts: Sequence[int] = ()  # shares in issue before the gap, then each later count, if known
 
 
 class Verdict(NamedTuple):
@@ -76,7 +77,7 @@ def is_gap(opened: Ints | float, before: Ints | float) -> Mask:
 
 def judge(gap: Gap) -> Verdict | None:
     """None for a move that is no break: a stray trade, or a thin share's ordinary jump."""
-    if found := restatement(gap):
+    if found := restatement(gap) or _recount(gap):
         return found
     lasts = _lasts(gap)
     if not lasts and not is_gap(gap.close, gap.before):
@@ -124,6 +125,24 @@ def restatement(gap: Gap) -> Verdict | None:
                 f"NSE restated the close of {rupees(gap.before)} as {rupees(gap.stated)}, a factor "
                 f"of {ratio}, and it opened at {rupees(gap.open)}.",
             )
+    return None
+
+
+def _recount(gap: Gap) -> Verdict | None:
+    """The shares in issue moved by an exact ratio, which the day's prices fit."""
+    if gap.days > _SHORT_PAUSE or not _lasts(gap):
+        return None
+    for count in gap.counts[1:]:
+        moved = Fraction(gap.counts[0], count)
+        # Fractions of a share and staff options leave the count a little off.
+        for ratio in (moved.limit_denominator(20), *_ratios(None, False)):
+            if abs(ratio / moved - 1) < 0.001 and ratio != 1 and _fits(gap, ratio):
+                return Verdict(
+                    "inferred",
+                    ratio,
+                    f"It opened at {rupees(gap.open)} after {rupees(gap.before)}, and its shares "
+                    f"in issue went from {gap.counts[0]:,} to {count:,}: a factor of {ratio}.",
+                )
     return None
 
 

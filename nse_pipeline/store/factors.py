@@ -20,6 +20,7 @@ from nse_pipeline.store.tables.calendar import windows
 from nse_pipeline.store.tables.factors import bases, factors_cover, step_rows, steps
 from nse_pipeline.store.tables.identity import sightings
 from nse_pipeline.store.tables.ledger import loads
+from nse_pipeline.store.tables.market_caps import market_caps
 
 _FRACTIONS = Step._fields[1:6]
 _ROW_FIELDS = [field.name for field in fields(ActionRow)]
@@ -187,11 +188,13 @@ def segment_extents(connection: Connection) -> dict[str, Span]:
 
 
 def market_days_since(connection: Connection, load_id: int) -> Span | None:
-    """From the first to the last day of the market files stored after that load."""
+    """From the first to the last day of the market files and share counts after that load."""
     later = loads.c.id > load_id, loads.c.failure_reason.is_(None), loads.c.bars_of == "market"
     query = sa.select(sa.func.min(loads.c.first_date), sa.func.max(loads.c.last_date))
-    first, last = connection.execute(query.where(*later)).one()
-    return (first, last) if first else None
+    counted = sa.select(sa.func.min(market_caps.c.date), sa.func.max(market_caps.c.date))
+    queries = query.where(*later), counted.where(market_caps.c.load_id > load_id)
+    days = [day for each in queries for day in connection.execute(each).one() if day]
+    return (min(days), max(days)) if days else None
 
 
 def symbols_since(connection: Connection, load_id: int) -> set[str]:

@@ -70,7 +70,7 @@ class Snapshot:
         for index, group in groupby(
             self.instruments, lambda i: i if isinstance(i, Index) else None
         ):
-            yield list(group) if index is None else index
+            yield index if isinstance(index, Index) else list(group)
 
 
 def _name(given: object) -> str:

@@ -18,6 +18,7 @@ from nse_pipeline_tests.reading.stores import (
     column,
     load_actions,
     load_bars,
+    load_csv,
     load_own,
     returns,
     share,
@@ -248,3 +249,25 @@ def test_read_actions_gives_factors_and_breaks_in_a_range(database):
     assert nse.read_actions(["BBB", "AAA"], DAYS[2]).kind.tolist() == ["dividend", "jump"]
     assert nse.read_actions("AAA", end=DAYS[0]).dtypes.equals(found.dtypes)
     assert nse.list_actions("AAA")[0].factor == Fraction(1, 2)
+
+
+@pytest.mark.parametrize(
+    ("later_count", "factor"),
+    [(11_000_003, 6 / 11), (6_000_000, 0.5), (6_600_000, 0.5), (30_000_000, 0.5)],
+    ids=["a rare bonus", "no change", "a placement", "a ratio that the prices deny"],
+)
+def test_a_later_count_of_shares_corrects_the_likeliest_ratio(later_count, factor):
+    load_bars(share("AAA", 100, 110, 58, 59, 58))
+    load_actions()
+    assert nse.read_actions("AAA").factor.tolist() == [0.5]
+
+    header = (
+        "Trade Date,Symbol,Series,Security Name,Category,Last Trade Date,Face Value(Rs.),"
+        "Issue Size,Close Price/Paid up value(Rs.),Market Cap(Rs.)"
+    )
+    for day, count in ((DAYS[1], 6_000_000), (DAYS[4], later_count)):
+        load_csv(header, [(day, "AAA", "EQ", "A", "Listed", day, 10, count, 58, 58 * count)])
+
+    [row] = nse.read_actions("AAA").itertuples()
+    assert (row.factor, "shares in issue" in row.text) == (factor, factor != 0.5)
+    assert nse.verify().problems == []
