@@ -28,7 +28,7 @@ from nse_pipeline.store.snapshot import Snapshot
 from nse_pipeline.store.tables.calendar import windows
 
 _ISIN_LEADS = 3  # days; more often a new ISIN follows its ex-date
-_COUNT_KEEPS = 7 * DAY  # an older count of shares may miss an issue made since
+_COUNT_KEEPS = 7  # days; an older count of shares may miss an issue made since
 _COLUMNS = ("series", "open", "high", "low", "close", "prev_close")
 
 
@@ -74,7 +74,7 @@ class Gaps:
     def __init__(
         self, snapshot: Snapshot, loaded: LoadedDays, bars: Histories, suspects: Sequence[int]
     ) -> None:
-        self._snapshot, self._bars, self._loaded = snapshot, bars, loaded
+        self._bars, self._loaded = bars, loaded
         self._near: dict[int, _Surroundings] = {}
         rows_of = defaultdict(list)
         for row in suspects:
@@ -85,6 +85,10 @@ class Gaps:
         symbols = {symbol for instrument in rows_of for symbol in instrument.symbols}
         self._first_isins = factors.first_isins(connection, symbols, known)
         start, end = from_number(days.min() - DAYS_BEFORE), from_number(days.max() + DAYS_AFTER)
+        self._issued: dict[str, list[tuple[date, int]]] = defaultdict(list)
+        counts = market_caps.caps(connection, symbols, start, end, known)
+        for count in counts.select(["symbol", "date", "shares"]).to_pylist():
+            self._issued[count["symbol"]].append((count["date"], count["shares"]))
         for wider in histories(connection, list(rows_of), start, end, _COLUMNS, known):
             opens, highs, lows, closes, stated = (wider[name] for name in _COLUMNS[1:])
             for number, instrument in enumerate(wider.instruments):
@@ -145,12 +149,15 @@ class Gaps:
 
     def _counts(self, instrument: Instrument, previous: date, day: date) -> list[int]:
         """A split's new shares are counted on its ex-date, and a bonus's some days later."""
-        snapshot, near = self._snapshot, (previous - _COUNT_KEEPS, day + DAYS_AFTER * DAY)
-        symbols = {s.symbol for s in instrument.spans if s.start <= near[1] and near[0] < s.until}
-        found = market_caps.changes(snapshot.connection, symbols, snapshot.known, *near)
-        found = sorted((row for row in found if row.shares), key=lambda row: row.date)
-        before = [row.shares for row in found if row.date <= previous]
-        return before and [before[-1], *(row.shares for row in found if row.date >= day)]
+        first, last = previous - _COUNT_KEEPS * DAY, day + DAYS_AFTER * DAY
+        near = sorted(
+            (counted, shares)
+            for symbol, start, until in instrument.spans
+            for counted, shares in self._issued.get(symbol, ())
+            if shares and first <= counted <= last and start <= counted < until
+        )
+        before = [shares for counted, shares in near if counted <= previous]
+        return before and [before[-1], *(shares for counted, shares in near if counted >= day)]
 
     def _new_isin(self, instrument: Instrument, previous: date, day: date) -> bool | None:
         first, last = min(previous + DAY, day - _ISIN_LEADS * DAY), day + DAYS_AFTER * DAY

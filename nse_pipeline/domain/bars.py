@@ -16,10 +16,9 @@ PLACES = 4
 UNITS_PER_RUPEE = 10**PLACES
 NULL = -1  # no stored value is negative, so this stands for null in numpy
 
-# In order of preference, when a share has rows in two series on one day.
+# In order of preference, when a share has rows in two series on one day. RR and IV are trusts.
 EQUITY_SERIES = ("EQ", "BE", "BZ", "SM", "ST", "SZ", "RR", "IV")
 SME_SERIES = ("SM", "ST", "SZ")
-TRUST_SERIES = ("RR", "IV")  # units of REITs and of InvITs
 RIGHTS_ENTITLEMENT = r"-RE\d*$"  # how its symbol ends
 
 OHLC = ("open", "high", "low", "close")

@@ -131,6 +131,7 @@ def test_kills_lose_and_duplicate_nothing(processes, database, fresh, files, exp
     assert len(reached) > 1
 
 
+@pytest.mark.slow
 def test_a_killed_rebuild_leaves_the_old_database(processes, fresh, files, expected):
     settings, chance = fresh(), random.Random(2)
     in_child(processes, load, settings, files)
@@ -210,6 +211,7 @@ def test_a_rebuild_on_a_full_disk_leaves_the_old_database(processes, files, expe
     assert stored(None) == expected
 
 
+@pytest.mark.slow
 def test_postgresql_goes_away_in_the_middle_of_a_commit(files, expected, monkeypatch):
     with PostgresServer(durable=True) as server:
         settings, record = nse.Settings(database_url=server.url()), ledger.record

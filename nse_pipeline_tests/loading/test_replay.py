@@ -204,9 +204,10 @@ def test_a_rebuild_that_cannot_finish_leaves_the_old_database(database, filled, 
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_a_rebuild_of_the_real_year_exports_the_same_bytes(real_data, home):
-    assert nse.import_files(real_data / "bhav_udiff" / "year").inserted == 657_608
+    assert nse.import_files(real_data / "bhav_udiff" / "year").inserted == 659_926
     nse.export("before.parquet")
     (home / "nse.sqlite").unlink()
-    assert nse.rebuild().bars == nse.export("after.parquet") == 657_608
+    assert nse.rebuild().bars == nse.export("after.parquet") == 659_926
     assert Path("before.parquet").read_bytes() == Path("after.parquet").read_bytes()

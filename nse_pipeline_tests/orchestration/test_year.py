@@ -33,7 +33,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::nse_pipeline.NsePipelineWarning"),
 ]
 
-# A day costs about a second, so the whole year runs only if NSE_TEST_YEAR is set.
+# A day costs nearly two seconds, so the whole year runs only if NSE_TEST_YEAR is set.
 FIRST = date(2025, 1, 6)
 LAST = FIRST + (364 if os.environ.get("NSE_TEST_YEAR") else 34) * DAY
 NIGHT, PUBLISHED, EVENING = time(2), time(18, 30), time(19, 30)

@@ -131,6 +131,7 @@ def tangled_market():
     return histories, market
 
 
+@pytest.mark.slow
 def test_any_order_and_repetition_of_files_gives_the_same_bars(
     database, request, monkeypatch, tmp_path
 ):

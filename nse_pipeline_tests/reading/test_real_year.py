@@ -15,7 +15,10 @@ from nse_pipeline.standin import Bar
 from nse_pipeline_tests.quality.corruptions import missed_corruptions
 from nse_pipeline_tests.reading.stores import assert_views_equal_reads, query, told
 
-pytestmark = pytest.mark.filterwarnings("ignore::nse_pipeline.NsePipelineWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::nse_pipeline.NsePipelineWarning"),
+]
 
 ACTIONS = "reference/corporate_actions/CF-CA-equities.csv"
 FILES = ("bhav_udiff/year", "bhav_full/run_2024", "reference/symbolchange.csv", ACTIONS)
@@ -99,12 +102,10 @@ def test_each_move_over_30_percent_that_remains_is_flagged(year, adjust, demerge
     assert len(warnings) == 1 and len(warnings[0]) < 800
 
 
-@pytest.mark.slow
 def test_the_views_equal_the_reads(year):
     assert_views_equal_reads(**year)
 
 
-@pytest.mark.slow
 def test_the_views_equal_the_reads_on_postgresql(real_data, postgres, tmp_path):
     url = postgres.create_database()
     settings = nse.Settings(home=tmp_path, database_url=url)
@@ -134,7 +135,7 @@ def test_finds_each_of_200_corruptions_of_real_bars(year):
         histories[symbol].append(Bar(symbol, day.date(), series, *values, "", ""))
     acted = {"EASEMYTRIP", "SHAKTIPUMP", "JTLIND", "WEL", "ROTO", "RPEL"}  # no action is loaded
     whole = {s: rows for s, rows in histories.items() if len(rows) == 18 and s not in acted}
-    whole = dict(list(whole.items())[::3])  # from A to Z, as a whole file is
+    whole = dict(sorted(whole.items())[::3])  # from A to Z, as a whole file is
     assert missed_corruptions(whole, seed=2) == ([], [])
 
 

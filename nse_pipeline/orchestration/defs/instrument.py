@@ -60,10 +60,10 @@ def resolve_op(
     context: dg.OpExecutionContext, config: Request, settings: PipelineSettings
 ) -> dict[str, Any]:
     with settings.storage() as storage:
-        window = config.window(storage.settings)
+        name, window = _named(context), config.window(storage.settings)
         unattended = is_unattended(context.instance, context.run, storage)
         with Runner(storage, unattended=unattended) as runner:
-            resolved = Resolver(runner).resolve(_named(context))
+            resolved = Resolver(runner).resolve(name)
         return {
             "instrument": asdict(resolved),
             "window": [*map(str, window)],
