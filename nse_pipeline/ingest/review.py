@@ -12,9 +12,10 @@ from nse_pipeline.datasets.catalog import (
 )
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import Span, days_in, describe_span, is_weekday, spans_of, today
+from nse_pipeline.domain.open_days import RECENT_DAYS
 from nse_pipeline.domain.pauses import HOST_NAMES
 from nse_pipeline.domain.planning import Stored, Wanted
-from nse_pipeline.domain.requests import HISTORY, PRICES, PROBE
+from nse_pipeline.domain.requests import HISTORY, PRICES, PROBE, Request
 from nse_pipeline.domain.wording import some_of
 from nse_pipeline.ingest.runner import Outcome, Runner
 from nse_pipeline.ingest.stored import read_stored
@@ -86,10 +87,18 @@ def _bad_replies(bars: list[Outcome], calendar: Calendar, notes: list[str]) -> I
         state = None if request.kind == HISTORY else calendar.state(request.day)
         if state == "closed" or calendar.has(request.kind, request.day):
             continue
+        if _is_late_extra(request, error.reason):
+            continue
         if request.kind == PRICES and state == "session":
             notes.append(f"{request.day} is stored from its file of delivery. {error.message}")
         else:
             yield Failure(str(request), error.reason, error.message)
+
+
+def _is_late_extra(request: Request, reason: str) -> bool:
+    """NSE can send a web page for a file that is not published yet."""
+    page = bool(DATASETS[request.kind].extra) and reason == "NON_CSV_RESPONSE"
+    return page and (today() - request.day).days <= RECENT_DAYS
 
 
 def _moved_path(

@@ -98,6 +98,16 @@ def test_delivery_at_503_is_a_failure_that_holds_back_no_prices_and_pauses_nothi
     assert len(standin.requests(DELIVERY)) == 5
 
 
+@pytest.mark.parametrize(("day", "status"), [("2026-10-13", "SUCCESS"), ("2026-09-08", "PARTIAL")])
+def test_a_web_page_for_an_extra_is_a_note_only_while_it_can_be_late(standin, day, status):
+    levels, settings = "*ind_close_all*", nse.Settings(datasets=["indices"])
+    standin.script(levels, Answer(200, b"<html>Not yet</html>"))
+    result = nse.sync(None, day, day, settings=settings)
+    assert result.status == status and any("not published" in note for note in result.notes)
+    assert nse.sync(None, day, day, settings=settings).status == "SUCCESS"
+    assert len(standin.requests(levels)) == 2
+
+
 def test_a_site_that_refuses_does_not_stop_the_files(standin, clock):
     standin.script(BOOTSTRAP, 403, repeat=True)
     result = nse.sync(None, *WEEK, unattended=True)
