@@ -1,5 +1,6 @@
 """check and browse."""
 
+import signal
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -116,6 +117,9 @@ def browse(port: int) -> None:
     """Serve the pages on 127.0.0.1, without Dagster: the market, each share, and the report."""
     from nse_pipeline.pages.server import serving
 
+    # A script starts its background jobs with Ctrl-C ignored, and systemd sends SIGTERM.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with serving(nse.Settings(), port) as url, suppress(KeyboardInterrupt):
         say(f"The pages are at {url} (Ctrl-C stops them).")
         while True:
