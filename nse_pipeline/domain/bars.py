@@ -91,3 +91,10 @@ def decimals(units: Any) -> pa.Array:
     whole = units.cast(pa.decimal128(19, 0))
     whole = whole.combine_chunks() if isinstance(whole, pa.ChunkedArray) else whole
     return whole.view(pa.decimal128(18, PLACES))
+
+
+def money(units: Any, exact: bool) -> pa.Array:
+    """A column of units as a read gives it: decimals if `exact`, or else floats."""
+    if exact:
+        return decimals(units)
+    return pc.divide(units.cast(pa.float64(), safe=False), UNITS_PER_RUPEE)

@@ -12,7 +12,7 @@ from nse_pipeline.datasets.contents import files_in
 from nse_pipeline.datasets.renames import RENAMES
 from nse_pipeline.domain.days import DateLike, as_range
 from nse_pipeline.domain.identity import clean_name
-from nse_pipeline.domain.records import NO_SUCH_FILE, WITHDRAWN, Load, Parsed
+from nse_pipeline.domain.records import IMPORTED, NO_SUCH_FILE, WITHDRAWN, Load, Parsed
 from nse_pipeline.errors import ContentError, StorageError, UsageError
 from nse_pipeline.formats import limits
 from nse_pipeline.loading.loader import Loader
@@ -99,7 +99,7 @@ def _import_file(loader: Loader, path: Path, stated: dict[str, Any], summary: Su
         inside = _printable(member and f"/{member}")
         with reported(f"{path}{inside}", summary):
             kept = loader.storage.archive.keep(
-                read(), "file", _printable(path.name) + inside, **stated
+                read(), IMPORTED, _printable(path.name) + inside, **stated
             )
             load = loader.add(kept).load
             if load.failure_reason:

@@ -2,9 +2,8 @@
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nse_pipeline.domain.bars import UNITS_PER_RUPEE, decimals
+from nse_pipeline.domain.bars import money
 from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, Span, as_range
 from nse_pipeline.domain.indices import FIGURES, Index
 from nse_pipeline.errors import InstrumentError
@@ -65,9 +64,7 @@ def read_index_levels(
             _levels(snapshot, index, span) for index in found or [Index("", [])]
         )
     for name in set(FIGURES) - {"volume"}:
-        units = table[name]
-        values = decimals(units) if exact else pc.divide(units.cast(pa.float64()), UNITS_PER_RUPEE)
-        table = table.set_column(table.column_names.index(name), name, values)
+        table = table.set_column(table.column_names.index(name), name, money(table[name], exact))
     return as_frame(table)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nse_pipeline.domain.bars import UNITS_PER_RUPEE, decimals, ints
+from nse_pipeline.domain.bars import ints, money
 from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, as_range, day_number
 from nse_pipeline.domain.identity import Instrument, SymbolSpan
 from nse_pipeline.errors import NsePipelineWarning
@@ -51,9 +51,7 @@ def read_market_caps(
     names = pa.array([instrument.symbol for instrument in wanted], pa.string())
     columns = {"symbol": names.take(np.repeat(np.arange(len(owned)), list(map(len, owned))))}
     columns |= {"date": rows["date"], "shares": rows["shares"]}
-    for name in ("face_value", "market_cap"):
-        floats = pc.divide(rows[name].cast(pa.float64(), safe=False), UNITS_PER_RUPEE)
-        columns[name] = decimals(rows[name]) if exact else floats
+    columns |= {name: money(rows[name], exact) for name in ("face_value", "market_cap")}
 
     absent = [one.symbol for one, own in zip(wanted, owned, strict=True) if not len(own)]
     if not len(rows) or (absent and instruments is not None):

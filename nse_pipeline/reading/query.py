@@ -7,7 +7,6 @@ from typing import get_args
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nse_pipeline.adjusting.factors import Factors
 from nse_pipeline.adjusting.finding import Found
@@ -19,13 +18,12 @@ from nse_pipeline.domain.bars import (
     PRICES,
     PUBLIC_COLUMNS,
     QUANTITIES,
-    UNITS_PER_RUPEE,
     Flag,
     Ints,
     Mask,
     dates,
-    decimals,
     flag_names,
+    money,
 )
 from nse_pipeline.domain.day_masks import last_weekday
 from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, as_day, as_range, day_number
@@ -191,11 +189,7 @@ class Query:
         if name == "traded_as":
             return bars.table["symbol"].cast(pa.string())
         column = bars.table[name]
-        if name not in MONEY:
-            return column
-        if self.exact:
-            return decimals(column)
-        return pc.divide(column.cast(pa.float64(), safe=False), UNITS_PER_RUPEE)
+        return money(column, self.exact) if name in MONEY else column
 
     def _type(self, name: str) -> pa.DataType:
         if self.adjust and name in (*PRICES, *QUANTITIES):

@@ -160,11 +160,9 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
 
 
 @_no_garbage_collection()
-def refresh(connection: Connection) -> Directory:
-    """Brings the derived tables into line with the facts, and gives the whole directory."""
-    found = directory(connection)
-    profiles.store(connection, found)
-    return found
+def refresh(connection: Connection) -> None:
+    """Brings the derived tables into line with the facts."""
+    profiles.store(connection, directory(connection))
 
 
 def _add(
