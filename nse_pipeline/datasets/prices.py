@@ -8,7 +8,6 @@ from nse_pipeline.domain.records import Parsed
 from nse_pipeline.domain.requests import EachSession, Request
 from nse_pipeline.errors import ContentError
 from nse_pipeline.formats.bars import read_bars
-from nse_pipeline.formats.cells import matches
 from nse_pipeline.formats.headers import OF_BSE, OF_DERIVATIVES
 from nse_pipeline.formats.layouts import bar_layout
 from nse_pipeline.formats.table import Table
@@ -43,10 +42,11 @@ def _path(request: Request) -> str:
 def _read(table: Table, parsed: Parsed) -> None:
     # BSE's files and those of derivatives have the same header.
     for field, other, cause in (
-        ("exchange", "BSE", OF_BSE),
-        ("segment", "FO|CD|CO", OF_DERIVATIVES),
+        ("exchange", {"BSE"}, OF_BSE),
+        ("segment", {"FO", "CD", "CO"}, OF_DERIVATIVES),
     ):
-        if field in table.cells and matches(table.cells[field].unique(), f"(?i)^({other})$").any():
+        found = table.cells[field].unique().to_pylist() if field in table.cells else []
+        if not other.isdisjoint(map(str.upper, found)):
             raise ContentError("UNKNOWN_FORMAT", cause)
     read_bars(table, parsed)
 

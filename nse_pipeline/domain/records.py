@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import pyarrow as pa
@@ -182,7 +183,7 @@ class Parsed:
     """A capture's contents. Each layout fills the parts that it has."""
 
     load: Load
-    bars: pa.Table = field(default_factory=OBSERVATION.empty_table)
+    bars: pa.Table = field(default_factory=cache(OBSERVATION.empty_table))
     rejections: list[Rejection] = field(default_factory=list)
     sightings: pa.Table | None = None  # a row for each bar, with the fields of a Sighting
     sessions: dict[date, int] = field(default_factory=dict)  # a market file's bars by day

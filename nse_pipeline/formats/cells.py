@@ -60,17 +60,20 @@ def read_units(column: pa.Array) -> Ints:
     # The market files hold bare digits, which need no pattern: the cast checks them.
     if lengths.max(initial=0) < 18 and not _characters(column).translate(None, b"0123456789."):
         with suppress(pa.ArrowInvalid):
-            return _units(column, lengths > 0, NULL)
+            return _units(column, lengths > 0)
     number = matches(column, _NUMBER)
-    otherwise = np.where(matches(column, "^-?$"), NULL, UNREADABLE)
-    return _units(pc.replace_substring(column, ",", ""), number, otherwise)
+    units = _units(pc.replace_substring(column, ",", ""), number)
+    units[number & (units < 0)] = NEGATIVE
+    units[~number & ~matches(column, "^-?$")] = UNREADABLE
+    return units
 
 
-def _units(digits: pa.Array, number: Mask, otherwise: Ints | int) -> Ints:
+def _units(digits: pa.Array, number: Mask) -> Ints:
+    """NULL where a cell is no `number`."""
     digits = digits if number.all() else pc.if_else(number, digits, "0")
     exact = digits.cast(pa.decimal128(18, PLACES))
     units = np.frombuffer(exact.buffers()[1], np.int64, 2 * len(exact))[::2]  # the low words
-    return np.where(number, np.where(units < 0, NEGATIVE, units), otherwise)
+    return np.where(number, units, NULL)
 
 
 def read_numbers(columns: dict[str, pa.Array], separator: str, resaved: bool) -> dict[str, Ints]:

@@ -87,8 +87,8 @@ def _unzipping() -> Iterator[None]:
 
 
 def _open(data: bytes) -> tuple[ZipFile, list[ZipInfo]]:
-    # Counted on the bytes, because opening the zip builds an object for each entry.
-    limits.require(data.count(b"PK\x01\x02") // 20, limits.ZIP_MEMBERS, "files in a zip")
+    if len(data) > limits.MB:  # opening it builds an object for each entry, so count them first
+        limits.require(data.count(b"PK\x01\x02") // 20, limits.ZIP_MEMBERS, "files in a zip")
     with _unzipping():
         bundle = ZipFile(io.BytesIO(data))
     members = [

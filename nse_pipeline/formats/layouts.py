@@ -41,7 +41,8 @@ class Layout:
     def fields_of(self, header: Iterable[str]) -> list[str | None]:
         """The field in each column, or None for a column that is not read."""
         names = list(map(plain, header))
-        found = {name: field for name, field in self._field_of.items() if name in names}
+        present = set(names)
+        found = {name: field for name, field in self._field_of.items() if name in present}
         first = {field: name for name, field in reversed(found.items())}
         read = {
             n: field for n, field in found.items() if field in self.required or first[field] == n

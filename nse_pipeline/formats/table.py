@@ -120,20 +120,20 @@ def _read_rows(
         return "skip" if len(bad) <= limits.BAD_ROWS else "error"
 
     wanted = {field: pa.string() for field in fields if field}
+    if not body:
+        return dict.fromkeys(wanted, pa.array([], pa.string())), bad, 0
     try:
-        table = pa.schema(wanted).empty_table()
-        if body:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(body),
-                arrow_csv.ReadOptions(
-                    column_names=[field or f"_{n}" for n, field in enumerate(fields)],
-                    use_threads=False,  # with threads, Arrow does not number the bad rows
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside
-                ),
-                arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
-            )
+        table = arrow_csv.read_csv(
+            pa.BufferReader(body),
+            arrow_csv.ReadOptions(
+                column_names=[field or f"_{n}" for n, field in enumerate(fields)],
+                use_threads=False,  # with threads, Arrow does not number the bad rows
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
+        )
     except pa.ArrowInvalid as error:
         message = "Its rows do not fit its header. Fetch or download it again."
         raise ContentError("MALFORMED_CSV", message) from error

@@ -82,12 +82,13 @@ def _insert(driver: Any, table: sa.Table, rows: pa.Table, replace: bool) -> None
     names, slots = [name for name in slot if "?" in slot[name]], ",".join(slot.values())
     verb = f"{'REPLACE' if replace else 'INSERT'} INTO {table.name} ({','.join(slot)}) VALUES "
     for part in rows.to_batches(max_chunksize=10_000):
-        grid = np.empty((len(part), len(names)), object)
-        for index, name in enumerate(names):
-            grid[:, index] = _cells(part[name])
+        columns = [_cells(part[name]) for name in names]
         for start in range(0, len(part), _ROWS_PER_STATEMENT):
-            chunk = grid[start : start + _ROWS_PER_STATEMENT]
-            driver.execute(verb + ",".join([f"({slots})"] * len(chunk)), chunk.ravel().tolist())
+            count = min(len(part) - start, _ROWS_PER_STATEMENT)
+            values = [None] * count * len(names)
+            for index, column in enumerate(columns):
+                values[index :: len(names)] = column[start : start + count].tolist()
+            driver.execute(verb + ",".join([f"({slots})"] * count), values)
 
 
 def _slot(column: pa.ChunkedArray) -> str:
