@@ -9,7 +9,7 @@ from nse_pipeline.pages.calendar import months_of
 from nse_pipeline.pages.links import Links
 from nse_pipeline.pages.rendering import render
 from nse_pipeline.pages.sketch import Sketch, sketch
-from nse_pipeline.reading.export import whole_file
+from nse_pipeline.reading.drafts import whole_file
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
 

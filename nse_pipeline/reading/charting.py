@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from nse_pipeline.domain.bars import OHLC, PLACES
 
-COLUMNS = ("symbol", "date", *OHLC, "volume")
+COLUMNS = ("symbol", "date", *OHLC, "volume", "flags")
+HEADER_START = b"<TICKER>,<PER>,"
 _PERIODS = {None: "D", "week": "W", "month": "M"}
 _DEVICES = re.compile(r"(CON|PRN|AUX|NUL|COM\d|LPT\d)(\.|$)", re.IGNORECASE)  # on Windows
 
@@ -18,7 +19,9 @@ _DEVICES = re.compile(r"(CON|PRN|AUX|NUL|COM\d|LPT\d)(\.|$)", re.IGNORECASE)  # 
 def chart_files(tables: Iterable[pa.Table], interval: str | None) -> Iterator[tuple[str, pa.Table]]:
     """Each instrument's file name and rows. None is spread over two of the tables."""
     for table in tables:
-        table = table.filter(pc.field("close").is_valid())  # the layout has no null
+        # The layout has no null. A week can have its close, and lack its first days' prices.
+        unadjustable = pc.match_substring(pc.field("flags"), "unadjustable")
+        table = table.filter(pc.field("close").is_valid() & ~unadjustable)
         rows = _in_layout(table, _PERIODS[interval])
         owners = np.asarray(table["symbol"].combine_chunks().dictionary_encode().indices)
         starts = np.flatnonzero(np.diff(owners, prepend=-1)).tolist()

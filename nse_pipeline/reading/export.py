@@ -1,12 +1,9 @@
 """Bars as files and as text."""
 
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
-from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,10 +12,12 @@ from pyarrow import parquet
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.bars import QUANTITIES
 from nse_pipeline.domain.days import DateLike
-from nse_pipeline.errors import StorageError, UsageError
+from nse_pipeline.errors import UsageError
 from nse_pipeline.reading import charting
+from nse_pipeline.reading.drafts import whole_file, whole_folder
 from nse_pipeline.reading.opening import open_snapshot
-from nse_pipeline.reading.query import Interval, Query
+from nse_pipeline.reading.periods import Interval
+from nse_pipeline.reading.query import Query
 from nse_pipeline.reading.workbook import write_workbook
 from nse_pipeline.settings import Settings
 from nse_pipeline.store.snapshot import Names
@@ -54,7 +53,8 @@ def export(
         as_of: Answer from what was stored at that moment.
         settings: In place of those from the environment.
     """
-    target = Path(path).expanduser()
+    path = os.path.expanduser(path)  # noqa: PTH111  # Path's raises for an unknown user
+    target = Path(path)
     suffix = "" if _is_folder(path) else target.suffix.lower() or "?"
     if suffix and suffix not in _WRITERS:
         raise UsageError(
@@ -71,74 +71,20 @@ def export(
         with whole_file(target) as file, reading as snapshot:
             rows = _WRITERS[suffix](file, query.schema, query.tables(snapshot))
     else:
-        with _whole_folder(target) as folder, reading as snapshot:
+        with whole_folder(target, charting.HEADER_START) as folder, reading as snapshot:
             rows = _write_charts(folder, charting.chart_files(query.tables(snapshot), interval))
     query.notices.warn()
     return rows
 
 
-def _is_folder(path: str | os.PathLike[str]) -> bool:
+def _is_folder(path: str) -> bool:
     """A bare word is more likely a symbol, given where the path was forgotten."""
-    text, target = os.fspath(path), Path(path).expanduser()
-    if text.endswith(("/", os.sep)):
+    if path.endswith(("/", os.sep)):
         return True
-    if target.suffix:
-        return target.suffix.lower() not in _WRITERS and target.is_dir()
-    return bool(text) and (path != target.name or target.is_dir())
-
-
-@contextmanager
-def _writing(target: Path) -> Iterator[Path]:
-    """Gives the real path, so that a link stays a link."""
-    try:
-        yield Path(os.path.realpath(target))
-    except OSError as error:
-        cause = error.strerror or error
-        raise StorageError(
-            message=f"{target} cannot be written: {cause}. Check its folder and disk."
-        ) from error
-
-
-@contextmanager
-def whole_file(target: Path) -> Iterator[BinaryIO]:
-    """A file that takes the target's place only once it is complete."""
-    with _writing(target) as real:
-        if real.exists() and not real.is_file():
-            raise OSError("It is not a regular file")
-        draft = real.parent / f".{uuid4().hex}.part"
-        try:
-            with draft.open("wb") as file:
-                if real.exists():
-                    shutil.copymode(real, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(real)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
-
-
-@contextmanager
-def _whole_folder(target: Path) -> Iterator[Path]:
-    """A folder whose files reach the target only once all are complete. Others there stay."""
-    with _writing(target) as real:
-        if real.exists() and not real.is_dir():
-            raise OSError("It is not a folder")
-        draft = (real if real.exists() else real.parent) / f".{uuid4().hex}.part"
-        draft.mkdir()
-        try:
-            yield draft
-            if real.exists():
-                moves = {file: real / file.name for file in draft.iterdir()}
-                if taken := [place.name for place in moves.values() if place.is_dir()]:
-                    raise OSError(f"{taken[0]} in it is a folder")
-                for file, place in moves.items():
-                    file.replace(place)
-            else:
-                draft.rename(real)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    exists = os.path.isdir(path)  # noqa: PTH112  # Path's raises for a name that is too long
+    if suffix := Path(path).suffix:
+        return exists and suffix.lower() not in _WRITERS
+    return exists or path != Path(path).name
 
 
 def _write_charts(folder: Path, files: Iterable[tuple[str, pa.Table]]) -> int:
@@ -149,7 +95,7 @@ def _write_charts(folder: Path, files: Iterable[tuple[str, pa.Table]]) -> int:
     return rows
 
 
-def write_parquet(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
+def _write_parquet(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
     rows = 0
     with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
         for table in tables:
@@ -175,7 +121,7 @@ def write_csv(
 
 
 _WRITERS: dict[str, Callable[[BinaryIO, pa.Schema, Iterable[pa.Table]], int]] = {
-    ".parquet": write_parquet,
+    ".parquet": _write_parquet,
     ".csv": write_csv,
     ".xlsx": write_workbook,
 }

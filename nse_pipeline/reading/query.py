@@ -36,8 +36,6 @@ from nse_pipeline.store.histories import Histories, histories
 from nse_pipeline.store.index_histories import index_history
 from nse_pipeline.store.snapshot import Snapshot
 
-__all__ = ["Interval", "Query"]
-
 
 @dataclass
 class Query:

@@ -5,6 +5,7 @@ import stat
 import subprocess
 from decimal import Decimal
 from io import BytesIO
+from itertools import count, product
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -194,3 +195,66 @@ def test_a_failed_export_leaves_no_folder_and_changes_none(tmp_path):
         with pytest.raises(ActionsNotLoadedError):
             nse.export(target, adjust="splits")
         assert not list(out.iterdir())
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.fixture
+def charts():
+    """A folder with old exports of AAA and CCC, and a file of the user's."""
+    load_bars(*(share(symbol, 100, 101) for symbol in ("AAA", "BBB", "CCC")))
+    nse.export("charts/", ["AAA", "CCC"], end=DAYS[0])
+    Path("charts/STEADY0.txt").write_bytes(b"my notes")
+    return contents("charts")
+
+
+def fail_moves(monkeypatch, error, numbers):
+    moves, replace = count(), Path.replace
+
+    def move(path, place):
+        if next(moves) in numbers:
+            raise error
+        return replace(path, place)
+
+    monkeypatch.setattr(Path, "replace", move)
+
+
+def test_a_folder_is_put_back_whichever_move_fails(charts, monkeypatch):
+    errors = (PermissionError(), StorageError), (KeyboardInterrupt(), KeyboardInterrupt)
+    for number, (error, raised) in product(range(6), errors):
+        with monkeypatch.context() as patch, pytest.raises(raised):
+            fail_moves(patch, error, [number])
+            nse.export("charts/", ["AAA", "BBB", "CCC"])
+        assert contents("charts") == charts
+    assert nse.export("charts/", ["AAA", "BBB", "CCC"]) == 6
+    assert names_in("charts") == ["AAA.txt", "BBB.txt", "CCC.txt", "STEADY0.txt"]
+
+
+def test_an_old_file_that_cannot_be_put_back_is_kept(charts, monkeypatch):
+    fail_moves(monkeypatch, PermissionError(), range(1, 9))
+    with pytest.raises(StorageError, match="could not be put back") as failed:
+        nse.export("charts/", "AAA")
+    [kept] = Path("charts").glob(".*.old")
+    assert kept.name in failed.value.message and contents(kept) == {"AAA.txt": charts["AAA.txt"]}
+
+
+def test_a_users_file_with_a_shares_name_is_not_replaced(charts):
+    with pytest.raises(StorageError, match=r"STEADY0\.txt is not from an export"):
+        nse.export("charts/")
+    assert contents("charts") == charts
+
+
+def test_a_week_that_cannot_be_adjusted_whole_is_not_charted():
+    load_bars(share("AAA", 100, 100, 50, 50, 50, 51))
+    load_actions()
+    with told():
+        nse.export("charts/", "AAA", adjust="splits", infer=False, interval="week")
+    assert [row["<OPEN>"] for row in rows_of("charts/AAA.txt")] == ["51.00"]
+
+
+@pytest.mark.parametrize("path", ["~no-such-user/bars.csv", "x" * 300], ids=["user", "long"])
+def test_an_impossible_path_is_a_clear_error(path):
+    with pytest.raises(nse.NsePipelineError, match=r"cannot be written|must end in"):
+        nse.export(path)
