@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Literal, NamedTuple
 
+from nse_pipeline.domain.bars import Flag
 from nse_pipeline.domain.calendar import Day
 from nse_pipeline.domain.days import DAY, day_number, from_number
 from nse_pipeline.domain.identity import Instrument
@@ -26,7 +27,7 @@ class Absence(NamedTuple):
     instrument: Instrument
     last: date | None  # its last bar on or before the day
     next: date | None  # its first bar after the day, if that comes within AHEAD
-    linked: bool  # the next previous close is the last close, if both are known
+    linked: bool  # nothing shows a bar between those two
 
     @classmethod
     def around(cls, snapshot: Snapshot, bars: Histories, number: int, day: date) -> "Absence":
@@ -36,7 +37,9 @@ class Absence(NamedTuple):
         last = from_number(bars.days[after - 1]) if after > first else None
         coming = from_number(bars.days[after]) if after < stop else None
         linked = True
-        if last and coming:
+        if last and coming and bars.instruments[number].kind == "index":
+            linked = not bars["flags"][after] & Flag.AFTER_GAP.value
+        elif last and coming:
             close, stated = (bars.table[c][after - 1 + n].as_py() for n, c in enumerate(COLUMNS))
             linked = stated in (None, close)
         return cls(snapshot, bars.instruments[number], last, coming, linked)

@@ -34,10 +34,7 @@ def read_instruments(
         `successor` and `industry`. All are as they are now, not as they were on a past day.
     """
     with open_snapshot(settings, None, as_of) as snapshot:
-        extents = bars.extents(snapshot.connection) if as_of is None else _extents(snapshot)
-        if as_of is not None:  # sightings tell how far each has traded by now, not by then
-            for instrument in snapshot.directory.instruments:
-                instrument.traded = extents.get(instrument.symbol)
+        extents = bars.extents(snapshot.connection) if as_of is None else rewind_traded(snapshot)
         described = profiles.describe(snapshot.connection, snapshot.directory, snapshot.known)
     rows = []
     for profile in described:
@@ -47,8 +44,12 @@ def read_instruments(
     return as_frame(pa.Table.from_pylist(rows, _SCHEMA))
 
 
-def _extents(snapshot: Snapshot) -> dict[str, Span]:
-    return {
+def rewind_traded(snapshot: Snapshot) -> dict[str, Span]:
+    """Sets each instrument's first and last bar to those of the snapshot's moment, and gives them.
+
+    Sightings tell how far each has traded by now, not by then.
+    """
+    extents = {
         instrument.symbol: (from_number(history.days[first]), from_number(history.days[stop - 1]))
         for history in snapshot.histories(EARLIEST, LATEST, [])
         for instrument, (first, stop) in zip(
@@ -56,3 +57,6 @@ def _extents(snapshot: Snapshot) -> dict[str, Span]:
         )
         if first < stop
     }
+    for instrument in snapshot.instruments:
+        instrument.traded = extents.get(instrument.symbol)
+    return extents

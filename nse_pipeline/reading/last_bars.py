@@ -1,5 +1,6 @@
 """Each of some names' last bar on or before a day: a portfolio at a past date."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import date
 from typing import Any
@@ -7,23 +8,19 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from nse_pipeline.domain.bars import (
-    MONEY,
-    UNITS_PER_RUPEE,
-    VALUES,
-    flag_names,
-    rupees,
-)
+from nse_pipeline.domain.bars import MONEY, UNITS_PER_RUPEE, VALUES, flag_names, rupees
+from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DAY, FIRST_SESSION, DateLike, as_day, is_weekday, today
 from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.domain.standing import Status
 from nse_pipeline.errors import InstrumentError
 from nse_pipeline.reading.absence import AHEAD, Absence
 from nse_pipeline.reading.frames import as_frame
+from nse_pipeline.reading.instruments import rewind_traded
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.reading.query import Query
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import profiles
+from nse_pipeline.store import identity, profiles
 from nse_pipeline.store.snapshot import Snapshot
 
 
@@ -31,6 +28,7 @@ def read_last_bars(
     instruments: Iterable[str] | str,
     on: DateLike,
     *,
+    as_of: DateLike | None = None,
     exact: bool = False,
     settings: Settings | None = None,
 ) -> pd.DataFrame:
@@ -39,6 +37,7 @@ def read_last_bars(
     Args:
         instruments: Symbols, former symbols, ISINs, ids or indices. An unknown one gets a row too.
         on: Any day, a Sunday or a holiday too.
+        as_of: Answer from what was stored at that moment.
         exact: Give Arrow decimals in place of float64.
         settings: In place of those from the environment.
 
@@ -50,7 +49,9 @@ def read_last_bars(
     """
     several = isinstance(instruments, Iterable) and not isinstance(instruments, str)
     asked, day = list(map(str, instruments if several else [instruments])), as_day(on)
-    with open_snapshot(settings, asked) as snapshot:
+    with open_snapshot(settings, asked, as_of) as snapshot:
+        if as_of is not None:  # a status is then worked out, which takes the whole market
+            snapshot.directory = identity.directory(snapshot.connection, snapshot.known)
         meant = [_meant(snapshot, name, day) for name in snapshot.names or ()]
         snapshot.instruments = list(dict.fromkeys(filter(None, meant)))
         found = _last_bars(snapshot, day, exact)
@@ -69,14 +70,19 @@ def _meant(snapshot: Snapshot, name: str, day: date) -> Instrument | None:
         found = snapshot.find(name)
     except InstrumentError:
         return None
+    if (
+        snapshot.known is not None
+        and found.kind != "index"
+        and not snapshot.directory.get(found.symbol)
+    ):
+        return None  # it came after `as_of`
     if found.traded and found.traded[0] <= day:
         return found
     return snapshot.directory.holder(name, day) or found
 
 
 def _last_bars(snapshot: Snapshot, day: date, exact: bool) -> dict[Instrument, dict[str, Any]]:
-    statuses = profiles.statuses(snapshot.connection, [one.symbol for one in snapshot.instruments])
-    found = {}
+    statuses, found = _statuses(snapshot), {}
     for bars in snapshot.histories(day, day + AHEAD, ("series", *VALUES, "flags")):
         for number, instrument in enumerate(bars.instruments):
             absence, row = Absence.around(snapshot, bars, number, day), {}
@@ -92,6 +98,14 @@ def _last_bars(snapshot: Snapshot, day: date, exact: bool) -> dict[Instrument, d
     return found
 
 
+def _statuses(snapshot: Snapshot) -> dict[str, Status]:
+    if snapshot.known is None:
+        return profiles.statuses(snapshot.connection, [one.symbol for one in snapshot.instruments])
+    rewind_traded(snapshot)
+    described = profiles.describe(snapshot.connection, snapshot.directory, snapshot.known)
+    return {profile.symbol: profile.status for profile in described}
+
+
 def _public(bar: dict[str, Any], exact: bool) -> dict[str, Any]:
     units = {name: bar[name] for name in MONEY if bar[name] is not None}
     money = {name: rupees(n) if exact else n / UNITS_PER_RUPEE for name, n in units.items()}
@@ -100,23 +114,37 @@ def _public(bar: dict[str, Any], exact: bool) -> dict[str, Any]:
 
 def _status(absence: Absence, day: date, status: Status | None) -> str:
     """Goes by the last day on which the market may have been open."""
-    day = min(day, today())
+    day, is_index = min(day, today()), absence.instrument.kind == "index"
+    if is_index and absence.last and absence.next and absence.linked:
+        return "traded"  # no session lies between these two levels
     while day != absence.last:
+        if day < FIRST_SESSION:  # an index can have been worked back
+            return "not_loaded" if absence.last else "not_listed"
         state = absence.evidence(day).state
         presumed_shut = state in ("pending", "not_loaded") and not is_weekday(day)
         if not (state == "closed" or presumed_shut):
             break
         day -= DAY
-        if day < FIRST_SESSION:
-            return "not_listed"
     else:
         return "traded"
-    if absence.instrument.kind == "index":
+    if is_index:
         return "not_loaded"  # an index has a level in every session
-    if cause := absence.cause(day, status):
-        return cause[0]
-    # What had stopped for good by the last stored session needs no later one.
+    cause = absence.cause(day, status)
+    return cause[0] if cause else _by_sessions_around(absence, day, status)
+
+
+def _by_sessions_around(absence: Absence, day: date, status: Status | None) -> str:
+    """A day that is not loaded hides no bar of a share that had stopped, or had not begun."""
     sessions = absence.snapshot.coverage.calendar.days
-    if status == "delisted" and absence.last and sessions and absence.last < sessions[-1] < day:
-        cause = absence.cause(sessions[-1], status)
-    return "delisted" if cause and cause[0] == "delisted" else "not_loaded"
+    at = bisect_left(sessions, day)
+    around = sessions[at - 1 : at + 1] if at else []
+    if not around or (absence.last or date.min) >= around[0]:
+        return "not_loaded"
+    causes = {cause and cause[0] for cause in (absence.cause(near, status) for near in around)}
+    if len(around) == 1:  # only what has stopped for good needs no later session
+        return "delisted" if causes == {"delisted"} else "not_loaded"
+    brief = (around[1] - around[0]).days <= LONGEST_LOST_DAYS
+    if brief and (absence.next or date.max) > around[1] and len(causes) == 1:
+        [cause] = causes
+        return cause if cause and cause != "not_traded" else "not_loaded"
+    return "not_loaded"

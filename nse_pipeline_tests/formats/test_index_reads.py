@@ -148,3 +148,17 @@ def test_the_real_nifty_50_has_no_return_across_the_missing_year(real_data):
     found = nse.read_returns("CNX Nifty", adjust="splits")["Nifty 50"]
     assert [str(day.date()) for day in found.index[found.isna()]] == ["1990-07-03", "2026-08-03"]
     assert nse.read_returns("Nifty 50", "2000-01-01", "2025-12-31")["Nifty 50"].notna().all()
+
+
+def test_an_indexs_last_level_goes_by_its_own_gaps():
+    imported(provided("OWN", {"1993-10-12": 5, "1993-10-18": 6, "1994-03-01": 7}))
+    imported(provided("OWN", {"2024-10-01": 8, "2024-10-03": 9}))
+    expected = {
+        "1993-10-01": "not_listed",
+        "1993-10-14": "traded",
+        "1994-01-05": "not_loaded",
+        "2024-09-30": "not_loaded",
+        "2024-10-02": "traded",  # a holiday, which no market file shows
+        "2024-10-04": "not_loaded",
+    }
+    assert {day: nse.read_last_bars("own", day).status[0] for day in expected} == expected

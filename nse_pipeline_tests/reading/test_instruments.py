@@ -245,6 +245,37 @@ def test_last_bars_answer_for_each_name_as_given_on_a_sunday(database, fates):
     assert statuses(date(2024, 6, 3)) == ["not_loaded", "not_loaded"]
 
 
+def test_a_lost_session_hides_no_bar_of_a_share_that_was_away_on_both_sides():
+    shares = {
+        "BUSY": (range(100, 130), "not_loaded"),
+        "THIN": ([*[None] * 22, 7, *[None] * 5, 8], "not_loaded"),
+        "BACK": ([7, *[None] * 25, 8], "not_loaded"),
+        "PAUSED": ([7, *[None] * 27, 8], "suspended"),
+        "GONE": ([40, 41], "inactive"),
+        "LATER": ([*[None] * 28, 9], "not_listed"),
+        "NEXT": ([*[None] * 26, 9], "not_loaded"),
+    }
+    bars = [share(symbol, *closes) for symbol, (closes, _) in shares.items()]
+    load_bars(*bars, days=DAYS[:25] + DAYS[26:30])
+    found = nse.read_last_bars(shares, DAYS[25])
+    assert found.status.tolist() == [status for _, status in shares.values()]
+
+
+def test_last_bars_repeat_with_their_statuses_after_the_store_has_changed(fates):
+    names, seen = ["BUSY", "HALTED", "MERGED", "FAILED", "LATE"], []
+    later = {"days": DAYS[30:]}
+    for change in (
+        fates,
+        lambda: load_bars(share("HALTED", 9, **later), share("LATE", 5, **later)),
+    ):
+        frames = {day: nse.read_last_bars(names, day) for day in DAYS[29:31]}
+        seen += [(pd.Timestamp.now("UTC"), day, frame) for day, frame in frames.items()]
+        change()
+    assert seen[0][2].status.tolist() == ["traded", "inactive", "inactive", "delisted", "unknown"]
+    for moment, day, then in seen:
+        pd.testing.assert_frame_equal(nse.read_last_bars(names, day, as_of=moment), then)
+
+
 def test_on_a_past_day_a_reused_symbol_means_its_holder_then():
     load_bars(share("X", 5, isin=isin_for(1)), share("X", 900, days=DAYS[9:], isin=isin_for(2)))
     assert [nse.read_last_bars("X", day).close[0] for day in (DAYS[1], DAYS[9])] == [5, 900]
