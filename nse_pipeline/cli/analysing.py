@@ -93,21 +93,17 @@ _SCREENED = {
 @click.option("--sort", type=click.Choice(list(_SCREENED)), help="By this column, highest first.")
 @click.option("--top", type=click.IntRange(min=1), metavar="N", help="Only the first N rows.")
 @click.option("--as-traded", is_flag=True, help="Adjust nothing, and so need no corporate actions.")
-@click.option("--no-infer", is_flag=True, help="Apply no factor that is inferred from the prices.")
+@options.infer
+@options.as_of
 @options.as_json
 def screen(
-    day: str | None,
-    sort: str | None,
-    top: int | None,
-    as_traded: bool,
-    no_infer: bool,
-    as_json: bool,
+    day: str | None, sort: str | None, top: int | None, as_traded: bool, as_json: bool, **read: Any
 ) -> None:
     """Show each share's change, 52-week range, and volume and delivery against its usual.
 
     No date means the last whole session.
     """
-    frame = nse.read_screen(day, adjust=None if as_traded else "splits", infer=not no_infer)
+    frame = nse.read_screen(day, adjust=None if as_traded else "splits", **read)
     for name in ("date", "since"):
         frame[name] = frame[name].dt.date
     shown = (frame.sort_values(sort, ascending=False, kind="stable") if sort else frame)[:top]

@@ -14,6 +14,17 @@ DONE, FAILED, WRONG_USAGE, FLAWED = 0, 1, 2, 3
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 instruments = click.argument("instruments", nargs=-1, metavar="[INSTRUMENT]...")
+as_of = click.option(
+    "--as-of", metavar="TIME", help="As the database stood then. A date means its end, in India."
+)
+infer = click.option(
+    "--no-infer",
+    "infer",
+    is_flag=True,
+    flag_value=False,
+    default=True,
+    help="Apply no inferred factor. Values before such a break are null.",
+)
 
 
 class Day(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
@@ -32,32 +43,19 @@ def date_range(command: Command) -> Command:
 
 
 def reading(command: Command) -> Command:
-    command = click.option(
-        "--interval",
-        type=click.Choice(["week", "month"]),
-        help="Longer bars, dated by their last session.",
-    )(command)
-    command = click.option(
-        "--no-infer",
-        "infer",
-        is_flag=True,
-        flag_value=False,
-        default=True,
-        help="Apply no inferred factor. Values before such a break are null.",
-    )(command)
-    command = click.option(
-        "--adjust-to",
-        type=Day(),
-        help="As a holder saw prices on that day. Later actions are not needed.",
-    )(command)
-    command = click.option(
-        "--as-of",
-        metavar="TIME",
-        help="As the database stood then. A date means its end, in India.",
-    )(command)
-    command = click.option(
+    adjust = click.option(
         "--adjust",
         type=click.Choice(["splits", "total"]),
         help="splits: for splits, bonuses and rights. total: for dividends and demergers too.",
-    )(command)
-    return date_range(command)
+    )
+    adjust_to = click.option(
+        "--adjust-to",
+        type=Day(),
+        help="As a holder saw prices on that day. Later actions are not needed.",
+    )
+    interval = click.option(
+        "--interval",
+        type=click.Choice(["week", "month"]),
+        help="Longer bars, dated by their last session.",
+    )
+    return date_range(adjust(as_of(adjust_to(infer(interval(command))))))

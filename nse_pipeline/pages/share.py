@@ -80,9 +80,7 @@ def _bars(
 ) -> tuple[pa.Table, str]:
     """With what a read in Python would warn of."""
     query = Query(adjust=adjust, columns=columns, exact=False)
-    return pa.concat_tables(
-        [query.schema.empty_table(), *query.tables(snapshot)]
-    ), query.notices.text
+    return query.table(snapshot), query.notices.text
 
 
 def _columns(table: pa.Table) -> dict[str, Any]:

@@ -31,10 +31,10 @@ class Sketch:
 def sketch(snapshot: Snapshot, day: date) -> Sketch | None:
     """Of the snapshot's one instrument, or None if it is unknown or has no bars."""
     try:
-        table = next(Query(columns=("date", *OHLC), exact=False).tables(snapshot), None)
+        table = Query(columns=("date", *OHLC), exact=False).table(snapshot)
     except InstrumentError:  # every row of it was rejected
         return None
-    if table is None:
+    if not len(table):
         return None
     days = table["date"].to_pylist()
     at = bisect_left(days, day)

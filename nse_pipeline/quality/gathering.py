@@ -28,13 +28,7 @@ def gather(faults: Iterable[Fault]) -> list[Finding]:
     ]
     checks = list(CHECKS)
     return sorted(
-        findings,
-        key=lambda f: (
-            f.rank,
-            checks.index(f.check),
-            -f.end.toordinal(),
-            f.symbol or "",
-        ),
+        findings, key=lambda f: (f.rank, checks.index(f.check), -f.end.toordinal(), f.symbol or "")
     )
 
 
@@ -49,9 +43,8 @@ def _groups(cause: Cause, faults: list[Fault]) -> Iterator[list[Fault]]:
     crowded = sorted(crowds)
     groups: dict[object, list[Fault]] = defaultdict(list)
     for fault in faults:
-        groups[crowds.get(fault.day) or (fault.symbol, bisect_left(crowded, fault.day))].append(
-            fault
-        )
+        key = crowds.get(fault.day) or (fault.symbol, bisect_left(crowded, fault.day))
+        groups[key].append(fault)
     for rows in groups.values():
         if len(rows) >= _MANY_IN_A_SHARE and (rows[0].symbol or rows[0].day in crowds):
             yield rows

@@ -48,19 +48,17 @@ def rejected_rows(scope: Scope) -> Iterator[Fault]:
         rejected = [
             (n, row) for n, row in rejected if not row.symbol or row.symbol in scope.symbols
         ]
-    loads = {load.id: load for load in ledger.loads_after(snapshot.connection)} if rejected else {}
+    # A withdrawn file has no load here. A refused one is one refusal, and no finding.
+    standing = ledger.loads_after(snapshot.connection) if rejected else []
+    loads = {load.id: load for load in standing if not load.failure_reason}
     alike: dict[object, list[Load]] = defaultdict(list)
     for load in loads.values():
-        if not load.failure_reason:
-            alike[_source(load)].append(load)
+        alike[_source(load)].append(load)
     rejected = [
-        (load_id, row)
-        for load_id, row in rejected
-        if load_id in loads  # unless it was withdrawn
-        and not (
-            load := loads[load_id]
-        ).failure_reason  # a refused file is one refusal, and no finding
-        and not any(_supersedes(other, load, row) for other in alike[_source(load)])
+        (n, row)
+        for n, row in rejected
+        if n in loads
+        and not any(_supersedes(other, loads[n], row) for other in alike[_source(loads[n])])
     ]
     places = {(r.symbol, r.day) for n, r in rejected if r.symbol and r.day and loads[n].bars_of}
     observed = sorted(suspects.observed(snapshot.connection, places), key=itemgetter("load_id"))

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -23,13 +22,11 @@ from nse_pipeline.domain.records import Load, Rejection
 from nse_pipeline.errors import ActionsNotLoadedError, StorageError
 from nse_pipeline.reading.absence import AHEAD, COLUMNS, Absence
 from nse_pipeline.reading.actions import factors_after
-from nse_pipeline.reading.index_evidence import level_lines, why_no_level
+from nse_pipeline.reading.index_evidence import Values, level_lines, why_no_level
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, indices, ledger, market_caps, profiles, rereads
 from nse_pipeline.store.snapshot import Snapshot
-
-Values = dict[str, Decimal | int | str | None]
 
 
 @dataclass(frozen=True)

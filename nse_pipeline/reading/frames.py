@@ -1,6 +1,6 @@
 """pandas frames for notebooks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def read_bars(
     wanted = PUBLIC_COLUMNS if columns is None else columns
     query = Query(start, end, adjust, wanted, exact, adjust_to, infer, interval)
     with open_snapshot(settings, instruments, as_of) as snapshot:
-        frame = _joined(query.schema, query.tables(snapshot))
+        frame = _lean_frame(query, snapshot)
     query.notices.warn()
     return frame
 
@@ -145,13 +145,13 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def _joined(schema: pa.Schema, tables: Iterable[pa.Table]) -> pd.DataFrame:
+def _lean_frame(query: Query, snapshot: Snapshot) -> pd.DataFrame:
     """Converts one column at a time, and lets it go, so that all is never held twice."""
-    whole = pa.concat_tables([schema.empty_table(), *tables])
-    waiting = dict(zip(schema.names, whole.columns, strict=True))
+    whole = query.table(snapshot)
+    waiting = dict(zip(query.columns, whole.columns, strict=True))
     del whole
     columns = {}
-    for name in schema.names:
+    for name in query.columns:
         columns[name] = as_frame(pa.table({name: waiting.pop(name)}))[name]
         pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from nse_pipeline.domain.bars import ints, money
 from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, as_range, day_number
 from nse_pipeline.domain.identity import Instrument, SymbolSpan
+from nse_pipeline.domain.wording import some_of
 from nse_pipeline.errors import NsePipelineWarning
 from nse_pipeline.reading.frames import as_frame
 from nse_pipeline.reading.opening import open_snapshot
@@ -55,7 +56,7 @@ def read_market_caps(
 
     absent = [one.symbol for one, own in zip(wanted, owned, strict=True) if not len(own)]
     if not len(rows) or (absent and instruments is not None):
-        whose = f" of {', '.join(absent[:5])}" if len(rows) else ""
+        whose = f" of {some_of(absent, 5)}" if len(rows) else ""
         warnings.warn(
             f"No market caps{whose} are stored for these days. NSE gives them from February 2024, "
             "and not for ETFs. Run `nse-pipeline sync --start 2024-02-01` for the whole market.",

@@ -79,6 +79,9 @@ class Query:
     def schema(self) -> pa.Schema:
         return pa.schema([(name, self._type(name)) for name in self.columns])
 
+    def table(self, snapshot: Snapshot) -> pa.Table:
+        return pa.concat_tables([self.schema.empty_table(), *self.tables(snapshot)])
+
     def tables(self, snapshot: Snapshot) -> Iterator[pa.Table]:
         """In order of instrument and date."""
         stored = [name for name in self.columns if name != "traded_as"]

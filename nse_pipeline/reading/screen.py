@@ -5,7 +5,6 @@ from copy import copy
 from datetime import date
 
 import pandas as pd
-import pyarrow as pa
 
 from nse_pipeline.adjusting.factors import Factors
 from nse_pipeline.domain.adjustment import Adjust
@@ -93,7 +92,7 @@ def _screen(
     to = day if adjust else None
     start = (day - pd.DateOffset(years=1)).date() + DAY  # NSE's 52 weeks are a calendar year
     query = Query(start, day, adjust, _READ, exact=False, adjust_to=to, infer=infer)
-    bars = as_frame(pa.concat_tables([query.schema.empty_table(), *query.tables(snapshot)]))
+    bars = as_frame(query.table(snapshot))
     bars = bars.astype(dict.fromkeys(_READ[2:], float))
     is_today = bars["date"] == pd.Timestamp(day)
     today, before = bars[is_today].set_index("symbol"), bars[~is_today].groupby("symbol")
