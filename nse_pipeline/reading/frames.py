@@ -166,20 +166,28 @@ def _wide(snapshot: Snapshot, query: Query, values_of: _Values, to_basis: bool) 
     for bars, shown, steps in query.batches(snapshot, ["close"], to_basis):
         values = values_of(query, bars, steps)[shown]
         owner, days = bars.owner[shown], bars.days[shown]
+        whole = np.zeros(len(days), bool)
         if periods:
             grouping = Grouping(periods, bars, shown)
             closes = values[grouping.lasts]
             values = closes if to_basis else np.multiply.reduceat(values, grouping.firsts)
-            owner, days = owner[grouping.firsts], grouping.days
+            owner, days, whole = owner[grouping.firsts], grouping.days, ~grouping.incomplete
         edges = owner.searchsorted(range(len(bars.instruments) + 1)).tolist()
         for instrument, first, stop in zip(bars.instruments, edges, edges[1:], strict=False):
             if first < stop:
                 place = places.setdefault(instrument.symbol, len(places))
-                parts.append((place, days[first:stop], values[first:stop]))
+                parts.append((place, days[first:stop], values[first:stop], whole[first:stop]))
         traded[days] = True
+    if periods:
+        # With no market file to date a period, a whole one still shares the others' last day.
+        last = periods.last_of(traded)
+        traded = day_mask()
+        for _, days, _, whole in parts:
+            days[whole] = last[periods.of_day[days[whole]]]
+            traded[days] = True
     row_of_day = np.cumsum(traded) - 1
     grid = np.full((len(places), int(traded.sum())), np.nan)  # a frame keeps each column together
-    for place, days, values in parts:
+    for place, days, values, _ in parts:
         grid[place][row_of_day[days]] = values
     sessions = np.flatnonzero(traded).astype("datetime64[D]").astype("datetime64[ns]")
     index = pd.DatetimeIndex(sessions, name="date")

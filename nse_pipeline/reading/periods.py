@@ -35,11 +35,12 @@ class Periods:
     @cached_property
     def last_sessions(self) -> Ints:
         """By period, the market's last session that was asked for, or 0."""
-        last, days = (
-            np.zeros(self.of_day[-1] + 1, np.int64),
-            np.flatnonzero(self._sessions & self._asked),
-        )
-        last[self.of_day[days]] = days
+        return self.last_of(self._sessions & self._asked)
+
+    def last_of(self, days: Mask) -> Ints:
+        """By period, the last of these days, or 0."""
+        last = np.zeros(self.of_day[-1] + 1, np.int64)
+        last[self.of_day[days]] = np.flatnonzero(days)
         return last
 
     def incomplete(self, instrument: Instrument, bars: Histories) -> Mask:

@@ -6,6 +6,7 @@ import pytest
 
 import nse_pipeline as nse
 from nse_pipeline.errors import UsageError
+from nse_pipeline.standin import Market
 from nse_pipeline_tests.reading.stores import DAYS, column, load_actions, load_bars, returns, share
 
 
@@ -29,6 +30,16 @@ def test_closes_line_up_on_the_markets_last_session():
     closes = nse.read_closes(["AAA", "THIN"], adjust=None, interval="month")
     assert closes.index.date.tolist() == [DAYS[19], DAYS[24]]
     assert closes.THIN.tolist() == [10, 11]
+
+
+def test_whole_weeks_line_up_with_no_market_file(standin):
+    closes = {"BUSY": [1] * 5, "THIN": [2, 3], "LAGS": [4] * 5}
+    standin.market = Market.of([row for name, own in closes.items() for row in share(name, *own)])
+    for name in closes:
+        nse.populate_daily_bars(name, DAYS[0], DAYS[2 if name == "LAGS" else 4])
+    weeks = nse.read_closes(closes, adjust=None, interval="week").fillna(0)
+    assert weeks.index.date.tolist() == [DAYS[2], DAYS[4]]
+    assert weeks.to_dict("list") == {"BUSY": [0, 1], "THIN": [0, 3], "LAGS": [4, 0]}
 
 
 @pytest.mark.parametrize(
