@@ -104,24 +104,40 @@ def query(sql, settings=None):
 
 
 def assert_views_equal_reads(settings=None):
-    def same(view, read, day="date"):
-        view[day] = pd.to_datetime(view[day]).astype(read[day].dtype)
-        order = ["symbol", day, *(["kind", "text"] if "text" in read else [])]
-        view, read = (frame.sort_values(order, ignore_index=True) for frame in (view, read))
-        pd.testing.assert_frame_equal(view.astype(read.dtypes), read, rtol=1e-12, atol=0)
+    """Gives each view's count of rows, so that a caller can see that it compared something."""
+    counts = {}
+
+    def same(name, read, *order):
+        view = query(f"SELECT * FROM {name}", settings)
+        for day in read.select_dtypes("datetime"):
+            view[day] = pd.to_datetime(view[day])
+        frames = (view.astype(read.dtypes), read)
+        view, read = (frame.sort_values(list(order), ignore_index=True) for frame in frames)
+        pd.testing.assert_frame_equal(view, read, rtol=1e-12, atol=0)
+        counts[name] = len(view)
 
     with told():
         splits, total = (nse.read_bars(adjust=a, settings=settings) for a in ("splits", "total"))
         traded = nse.read_bars(settings=settings)
-    same(query("SELECT * FROM daily_bars", settings), traded)
+    same("daily_bars", traded, "symbol", "date")
     factors = {
         "splits_factor": splits.close / traded.close,
         "total_factor": total.close / traded.close,
     }
     expected = splits.assign(**factors, total_close=total.close, total_flags=total["flags"])
-    same(query("SELECT * FROM adjusted_bars", settings), expected)
-    same(
-        query("SELECT * FROM corporate_actions", settings),
-        nse.read_actions(settings=settings),
-        "ex_date",
-    )
+    same("adjusted_bars", expected, "symbol", "date")
+    actions = nse.read_actions(settings=settings)
+    same("corporate_actions", actions, "symbol", "ex_date", "kind", "text")
+    same("instruments", nse.read_instruments(settings=settings), "symbol")
+    same("index_levels", nse.read_index_levels(settings=settings), "name", "date")
+
+    # Two sessions link if the checks find only closed days between them.
+    sessions, before = [], None
+    for day, state in nse.check(settings=settings).days.items():
+        if state == "session":
+            sessions.append((day, before))
+        if state != "closed":
+            before = day if state == "session" else None
+    days = pd.DataFrame(sessions, columns=["date", "previous_session"], dtype="datetime64[ns]")
+    same("trading_days", days, "date")
+    return counts

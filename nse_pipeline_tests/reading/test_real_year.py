@@ -1,5 +1,6 @@
 """Adjusted reads and the checks on a real year of NSE's files, against outside references."""
 
+import shutil
 from collections import Counter, defaultdict
 from datetime import date
 from fractions import Fraction
@@ -22,6 +23,7 @@ pytestmark = [
 
 ACTIONS = "reference/corporate_actions/CF-CA-equities.csv"
 FILES = ("bhav_udiff/year", "bhav_full/run_2024", "reference/symbolchange.csv", ACTIONS)
+INDICES = ("index/daily/ind_close_all_18082021.csv", "index/history")
 AUTUMN = date(2024, 9, 23), date(2024, 12, 6)  # the 52 sessions that have delivery
 LAST_DAY = date(2025, 7, 7)
 FACTORS = {
@@ -102,15 +104,23 @@ def test_each_move_over_30_percent_that_remains_is_flagged(year, adjust, demerge
     assert len(warnings) == 1 and len(warnings[0]) < 800
 
 
-def test_the_views_equal_the_reads(year):
-    assert_views_equal_reads(**year)
+def assert_all_views_equal_reads(settings):
+    counts = assert_views_equal_reads(settings)
+    assert len(counts) == 6 and all(counts.values())
+    assert counts["trading_days"] == len(nse.read_closes(adjust=None, settings=settings))
+
+
+def test_the_views_equal_the_reads(year, real_data, home):
+    shutil.copytree(year["settings"].home, home)  # the other tests count findings without indices
+    assert not nse.import_files([real_data / name for name in INDICES]).failures
+    assert_all_views_equal_reads(nse.Settings())
 
 
 def test_the_views_equal_the_reads_on_postgresql(real_data, postgres, tmp_path):
     url = postgres.create_database()
     settings = nse.Settings(home=tmp_path, database_url=url)
-    nse.import_files([real_data / name for name in FILES], settings=settings)
-    assert_views_equal_reads(settings)
+    nse.import_files([real_data / name for name in (*FILES, *INDICES)], settings=settings)
+    assert_all_views_equal_reads(settings)
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute("ANALYZE")
     for view in ("daily_bars", "adjusted_bars"):
