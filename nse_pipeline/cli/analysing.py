@@ -115,7 +115,7 @@ def screen(
         [
             row["symbol"],
             *(None if row[name] is None else format(row[name], f) for name, f in _SCREENED.items()),
-            "high" if row["new_high"] else "low" if row["new_low"] else "",
+            " ".join(side for side in ("high", "low") if row[f"new_{side}"]),
         ]
         for row in rows
     )

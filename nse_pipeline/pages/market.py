@@ -1,5 +1,6 @@
 """The market's page: how fresh the store is, the verdict of the checks, and the day's screen."""
 
+from datetime import date
 from typing import Any
 
 from nse_pipeline.domain.days import today
@@ -10,10 +11,12 @@ from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.reading.screen import screen_of
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars
+from nse_pipeline.store.snapshot import Snapshot
 
 # A large store has only its newest days checked here, so that the page opens quickly.
 _SMALL_STORE = 250_000  # bars
 _DAYS, _ALL_DAYS = 91, 40 * 366
+_NEARLY_A_YEAR = 358  # days: a year can begin with a long weekend
 
 
 def market_of(settings: Settings) -> dict[str, Any]:
@@ -22,19 +25,29 @@ def market_of(settings: Settings) -> dict[str, Any]:
         result = check_newest(snapshot, _DAYS if count > _SMALL_STORE else _ALL_DAYS)
         traded = [instrument.traded for instrument in snapshot.instruments if instrument.traded]
         newest = max((last for _, last in traded), default=None)
-        screen, no_screen = [], ""
         session = max(snapshot.coverage.calendar.days, default=newest)
-        try:
-            screen = screen_of(snapshot, session).to_dict("records") if session else []
-        except ActionsNotLoadedError as error:
-            no_screen = error.message
+        screen = _screen(snapshot, session) if session else {}
     return summary_of(result) | {
         "bars": count,
         "instruments": len(traded),
         "first": min((first for first, _ in traded), default=None),
         "newest": newest,
         "age": (today() - newest).days if newest else None,
-        "session": session,
         "screen": screen,
-        "no_screen": no_screen,
+    }
+
+
+def _screen(snapshot: Snapshot, session: date) -> dict[str, Any]:
+    try:
+        frame, notices = screen_of(snapshot, session)
+    except ActionsNotLoadedError as error:
+        return {"refusal": error.message}
+    if frame.empty:
+        return {}
+    since = frame["since"].min().date()
+    return {
+        "session": session,
+        "rows": frame.to_dict("records"),
+        "short_since": since if (session - since).days < _NEARLY_A_YEAR else None,
+        "notes": notices.text,
     }

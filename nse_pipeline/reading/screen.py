@@ -9,6 +9,8 @@ import pandas as pd
 from nse_pipeline.adjusting.factors import Factors
 from nse_pipeline.domain.adjustment import Adjust
 from nse_pipeline.domain.days import DAY, LATEST, DateLike, as_day, day_number, from_number
+from nse_pipeline.domain.identity import Instrument
+from nse_pipeline.domain.wording import some_of
 from nse_pipeline.errors import InstrumentError
 from nse_pipeline.reading.frames import as_frame
 from nse_pipeline.reading.notices import Notices
@@ -33,7 +35,8 @@ def read_screen(
     """One row for each instrument that traded in a session, as a holder saw it on that day.
 
     Args:
-        on: The day. A closed one means the session before. By default, the last whole session.
+        on: The day. A closed one means the session before. By default, the last whole session,
+            or the last bar of the named instruments if that is later.
         instruments: By default, all.
         adjust: How earlier prices and volumes are adjusted. NSE's own 52-week figures use "splits".
         infer: Whether to apply factors that are inferred from the prices.
@@ -48,29 +51,29 @@ def read_screen(
     """
     asked = None if on is None else as_day(on)
     with open_snapshot(settings, instruments, as_of) as snapshot:
-        frame, notices = _screen(snapshot, _session(snapshot, asked), adjust, infer)
+        frame, notices = screen_of(snapshot, _session(snapshot, asked), adjust, infer)
     notices.warn()
     return frame
 
 
-def screen_of(snapshot: Snapshot, day: date) -> pd.DataFrame:
-    """What `read_screen` gives by default for a stored session."""
-    return _screen(snapshot, day, "splits", infer=True)[0]
-
-
 def _session(snapshot: Snapshot, asked: date | None) -> date:
-    coverage = snapshot.coverage
-    if asked in coverage.calendar.sessions and asked:
-        return asked
-    if asked is None and coverage.calendar.days:
-        return coverage.calendar.days[-1]
-    day = asked or LATEST
+    coverage, day = snapshot.coverage, asked or LATEST
+    if day in coverage.calendar.sessions:
+        return day
+    whole = [session for session in coverage.calendar.days if session < day]
+    if whole and asked is None and snapshot.names is None:
+        return whole[-1]
+    # Shares that are fetched singly, and indices, can be ahead of the market's files.
     stored = (int(bars.days.max(initial=0)) for bars in snapshot.histories(day, day, []))
-    if not (last := max(stored, default=0)):
+    if not (last := max([*stored, *map(day_number, whole[-1:])], default=0)):
         cause = f"No bars are stored up to {asked}" if asked else "No bars are stored"
-    elif asked and all(
-        coverage.unloaded(one)[last + 1 : day_number(asked) + 1].any()
-        for one in snapshot.instruments
+    elif (
+        asked
+        and snapshot.instruments
+        and all(
+            coverage.unloaded(one)[last + 1 : day_number(asked) + 1].any()
+            for one in snapshot.instruments
+        )
     ):
         cause = f"{asked} is not loaded: the last stored day before it is {from_number(last)}"
     else:
@@ -79,11 +82,13 @@ def _session(snapshot: Snapshot, asked: date | None) -> date:
     raise InstrumentError("NOT_LOADED", f"{cause}. Run `nse-pipeline sync{until}`.")
 
 
-def _screen(
-    snapshot: Snapshot, day: date, adjust: Adjust | None, infer: bool
+def screen_of(
+    snapshot: Snapshot, day: date, adjust: Adjust | None = "splits", infer: bool = True
 ) -> tuple[pd.DataFrame, Notices]:
+    """What `read_screen` gives for a stored session, and what it would warn of."""
     # Only those that trade now are read, and so need their actions.
-    snapshot = copy(snapshot)
+    asked, snapshot = snapshot.instruments, copy(snapshot)
+    snapshot.instruments = [i for i in asked if i.traded and i.traded[0] <= day <= i.traded[1]]
     snapshot.instruments = [
         bars.instruments[owner]
         for bars in snapshot.histories(day, day, [])
@@ -92,6 +97,7 @@ def _screen(
     to = day if adjust else None
     start = (day - pd.DateOffset(years=1)).date() + DAY  # NSE's 52 weeks are a calendar year
     query = Query(start, day, adjust, _READ, exact=False, adjust_to=to, infer=infer)
+    query.notices.note(_left_out(snapshot, asked, day))
     bars = as_frame(query.table(snapshot))
     bars = bars.astype(dict.fromkeys(_READ[2:], float))
     is_today = bars["date"] == pd.Timestamp(day)
@@ -123,6 +129,19 @@ def _screen(
         "since": bars.groupby("symbol")["date"].min(),
     }
     return pd.DataFrame(columns, today.index).reset_index(), query.notices
+
+
+def _left_out(snapshot: Snapshot, asked: list[Instrument], day: date) -> str:
+    """Of those named or fetched singly that have no row, though they may have traded."""
+    coverage, shown = snapshot.coverage, set(snapshot.instruments)
+    lacking = [
+        one.symbol
+        for one in asked
+        if one not in shown and (snapshot.names or one in coverage.windows)
+        if one.kind == "index" or coverage.day(day, one).state != "not_traded"
+    ]
+    advice = "`nse-pipeline explain NAME DATE` says what to load."
+    return f"{day} is not loaded for {some_of(lacking, 4)}. {advice}" if lacking else ""
 
 
 def _breaks(snapshot: Snapshot, day: date, adjust: Adjust | None, infer: bool) -> Iterator[str]:

@@ -214,8 +214,13 @@ def test_the_screen_counts_the_day_and_can_be_sorted(page, stored):
         page.get_by_role("button", name="Close").click()
         expect(first).to_have_text(symbol)
     assert screen.new_high[screen.high_52w.idxmax()]  # so its cell says "new"
-    page.get_by_role("button", name="52-week high").click()
+    page.get_by_role("button", name="High", exact=True).click()  # less than a year is stored
     expect(first).to_have_text(screen.symbol[screen.high_52w.idxmax()])
+    expect(page.locator("#screen")).to_contain_text(f"go back only to {screen.since.min().date()}")
+    for side in ("high", "low"):
+        page.locator("#screen select").select_option(side)
+        expect(page.locator("#screen output")).to_contain_text(f"{screen[f'new_{side}'].sum()} of")
+    page.locator("#screen select").select_option("")
     page.locator("#screen input").fill("fable")
     expect(first).to_have_text("NEWCO")
 

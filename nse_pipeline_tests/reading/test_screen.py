@@ -7,6 +7,8 @@ import pytest
 import nse_pipeline as nse
 from nse_pipeline.cli.main import run
 from nse_pipeline.errors import ActionsNotLoadedError
+from nse_pipeline.pages.market import market_of
+from nse_pipeline.standin import Market
 from nse_pipeline_tests.reading.stores import DAYS, load_actions, load_bars, share, told
 
 
@@ -53,6 +55,31 @@ def test_the_day_is_the_last_session_and_never_a_stale_one(market):
         nse.read_screen()
 
 
+def test_a_sunday_means_the_friday_whoever_is_named(market):
+    sunday = date(2025, 1, 12)
+    assert screen(sunday, instruments="GONE").empty and screen(sunday, instruments="IPO").empty
+    assert screen(sunday, instruments=["GONE", "FALLS"]).close.to_dict() == {"FALLS": 96}
+
+
+def test_a_named_share_can_be_ahead_of_the_market_and_one_that_lags_is_told(standin):
+    bars = [*share("AHEAD", 10, 11, 12), *share("LAGS", 20, 21, 22)]
+    load_bars(bars, days=DAYS[:1])
+    standin.market = Market.of(bars)
+    nse.populate_daily_bars("AHEAD", DAYS[0], DAYS[2])
+    with pytest.warns(nse.NsePipelineWarning, match=f"{DAYS[2]} is not loaded for LAGS"):
+        found = nse.read_screen(None, ["AHEAD", "LAGS"], adjust=None)
+    assert found.close.tolist() == [12]
+    assert set(screen(adjust=None).date) == {pd.Timestamp(DAYS[0])}
+
+
+@pytest.mark.parametrize(("first", "short"), [(date(2024, 1, 8), False), (date(2024, 6, 3), True)])
+def test_the_page_knows_if_less_than_a_year_is_stored(first, short):
+    load_bars(share("AAA", 100, days=[first]), share("AAA", 105), days=[first, DAYS[0]])
+    load_actions(start=first)
+    shown = market_of(nse.Settings())["screen"]
+    assert shown["short_since"] == (first if short else None) and "never loaded" in shown["notes"]
+
+
 def test_a_high_older_than_a_year_does_not_count():
     days = [date(2024, 1, 5), date(2024, 1, 8), DAYS[0]]
     load_bars(share("AAA", 900, 200, 100, days=days), days=days)
@@ -66,6 +93,9 @@ def test_the_command_sorts_and_sums_up(market, capsys):
     out, err = capsys.readouterr()
     assert " ".join(out.split()).endswith("new SPLIT 110.00 +10.00% 111.10 99.00 3.00 1.00 high")
     assert "5 up, 1 down" in err
-    assert run(["screen", str(DAYS[7]), "--json"]) == 0
+    moment = pd.Timestamp.now("UTC").isoformat()
+    load_bars(share("LATE", 5, days=DAYS[7:]))
+    assert run(["screen", str(DAYS[7]), "--json", "--as-of", moment]) == 0
     rows = {row["symbol"]: row for row in json.loads(capsys.readouterr().out)}
     assert (rows["IPO"]["change"], rows["IPO"]["date"]) == (None, str(DAYS[7]))
+    assert "LATE" not in rows

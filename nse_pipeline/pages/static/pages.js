@@ -32,7 +32,7 @@ for (const listing of document.querySelectorAll(".listing")) {
     const choices = [...listing.querySelectorAll("select")].filter((select) => select.value);
     let count = 0;
     for (const row of body.rows) {
-      const chosen = choices.every((select) => row.dataset[select.name] === select.value);
+      const chosen = choices.every((select) => row.dataset[select.name].split(" ").includes(select.value));
       row.hidden = !(chosen && wanted.every((word) => matches(row, word)));
       row.classList.toggle("beyond", !row.hidden && ++count > shown);
       if (!row.hidden) nameMembers(row, wanted);
