@@ -1,6 +1,6 @@
 """pandas frames for notebooks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def read_bars(
     wanted = PUBLIC_COLUMNS if columns is None else columns
     query = Query(start, end, adjust, wanted, exact, adjust_to, infer, interval)
     with open_snapshot(settings, instruments, as_of) as snapshot:
-        frame = _joined(query.schema, query.tables(snapshot))
+        frame = _lean_frame(query, snapshot)
     query.notices.warn()
     return frame
 
@@ -145,13 +145,13 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def _joined(schema: pa.Schema, tables: Iterable[pa.Table]) -> pd.DataFrame:
+def _lean_frame(query: Query, snapshot: Snapshot) -> pd.DataFrame:
     """Converts one column at a time, and lets it go, so that all is never held twice."""
-    whole = pa.concat_tables([schema.empty_table(), *tables])
-    waiting = dict(zip(schema.names, whole.columns, strict=True))
+    whole = query.table(snapshot)
+    waiting = dict(zip(query.columns, whole.columns, strict=True))
     del whole
     columns = {}
-    for name in schema.names:
+    for name in query.columns:
         columns[name] = as_frame(pa.table({name: waiting.pop(name)}))[name]
         pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)
@@ -166,20 +166,28 @@ def _wide(snapshot: Snapshot, query: Query, values_of: _Values, to_basis: bool) 
     for bars, shown, steps in query.batches(snapshot, ["close"], to_basis):
         values = values_of(query, bars, steps)[shown]
         owner, days = bars.owner[shown], bars.days[shown]
+        whole = np.zeros(len(days), bool)
         if periods:
             grouping = Grouping(periods, bars, shown)
             closes = values[grouping.lasts]
             values = closes if to_basis else np.multiply.reduceat(values, grouping.firsts)
-            owner, days = owner[grouping.firsts], grouping.days
+            owner, days, whole = owner[grouping.firsts], grouping.days, ~grouping.incomplete
         edges = owner.searchsorted(range(len(bars.instruments) + 1)).tolist()
         for instrument, first, stop in zip(bars.instruments, edges, edges[1:], strict=False):
             if first < stop:
                 place = places.setdefault(instrument.symbol, len(places))
-                parts.append((place, days[first:stop], values[first:stop]))
+                parts.append((place, days[first:stop], values[first:stop], whole[first:stop]))
         traded[days] = True
+    if periods:
+        # With no market file to date a period, a whole one still shares the others' last day.
+        last = periods.last_of(traded)
+        traded = day_mask()
+        for _, days, _, whole in parts:
+            days[whole] = last[periods.of_day[days[whole]]]
+            traded[days] = True
     row_of_day = np.cumsum(traded) - 1
     grid = np.full((len(places), int(traded.sum())), np.nan)  # a frame keeps each column together
-    for place, days, values in parts:
+    for place, days, values, _ in parts:
         grid[place][row_of_day[days]] = values
     sessions = np.flatnonzero(traded).astype("datetime64[D]").astype("datetime64[ns]")
     index = pd.DatetimeIndex(sessions, name="date")

@@ -36,8 +36,6 @@ from nse_pipeline.store.histories import Histories, histories
 from nse_pipeline.store.index_histories import index_history
 from nse_pipeline.store.snapshot import Snapshot
 
-__all__ = ["Interval", "Query"]
-
 
 @dataclass
 class Query:
@@ -80,6 +78,9 @@ class Query:
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([(name, self._type(name)) for name in self.columns])
+
+    def table(self, snapshot: Snapshot) -> pa.Table:
+        return pa.concat_tables([self.schema.empty_table(), *self.tables(snapshot)])
 
     def tables(self, snapshot: Snapshot) -> Iterator[pa.Table]:
         """In order of instrument and date."""
