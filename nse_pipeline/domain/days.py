@@ -1,6 +1,8 @@
 """Days and moments, as India counts them."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import SupportsInt
 
@@ -65,19 +67,19 @@ def describe_moment(moment: datetime) -> str:
 
 
 def as_day(value: DateLike) -> date:
-    if value == "today":
+    text = str(value).strip()
+    if text == "today":
         return today()
-    if isinstance(value, datetime):
-        value = india_day(value) if value.tzinfo else value.date()
-    try:
-        day = value if isinstance(value, date) else date.fromisoformat(value.strip())
-    except (ValueError, AttributeError):
-        day = None
-    if day is None or not 1900 <= day.year < 2200:
-        raise UsageError(
-            "INVALID_DATE_RANGE", f"'{value}' is not a usable date. Write it as YYYY-MM-DD."
-        )
-    return day
+    with suppress(ValueError):
+        if isinstance(value, datetime):
+            day = india_day(value) if value.tzinfo else value.date()
+        else:  # numpy writes a frame's date with its midnight
+            day = date.fromisoformat(re.sub("T[0:.]+$", "", text))
+        if 1900 <= day.year < 2200:
+            return day
+    raise UsageError(
+        "INVALID_DATE_RANGE", f"{text[:40]!r} is not a usable date. Write it as YYYY-MM-DD."
+    )
 
 
 def as_range(start: DateLike | None, end: DateLike | None) -> tuple[date | None, date | None]:

@@ -1,15 +1,13 @@
 """The instruments, as a frame."""
 
-from itertools import pairwise
-
 import pandas as pd
 import pyarrow as pa
 
-from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, Span, from_number
+from nse_pipeline.domain.days import DateLike, Span
 from nse_pipeline.reading.frames import as_frame
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import bars, profiles
+from nse_pipeline.store import bars, past_bars, profiles
 from nse_pipeline.store.snapshot import Snapshot
 
 _SCHEMA = pa.schema(
@@ -49,14 +47,8 @@ def rewind_traded(snapshot: Snapshot) -> dict[str, Span]:
 
     Sightings tell how far each has traded by now, not by then.
     """
-    extents = {
-        instrument.symbol: (from_number(history.days[first]), from_number(history.days[stop - 1]))
-        for history in snapshot.histories(EARLIEST, LATEST, [])
-        for instrument, (first, stop) in zip(
-            history.instruments, pairwise(history.bounds), strict=True
-        )
-        if first < stop
-    }
+    assert snapshot.known is not None
+    extents = past_bars.extents(snapshot.connection, snapshot.instruments, snapshot.known)
     for instrument in snapshot.instruments:
         instrument.traded = extents.get(instrument.symbol)
     return extents

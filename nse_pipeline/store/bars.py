@@ -1,6 +1,6 @@
 """Bars, and the observations behind them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import date
 from typing import Any
 
@@ -14,7 +14,7 @@ from nse_pipeline.domain.bars import BAR, OBSERVATION, VALUES, ints
 from nse_pipeline.domain.days import EARLIEST, Span, day_number, spans_of
 from nse_pipeline.domain.records import Load, Parsed
 from nse_pipeline.domain.rereads import flagged, undo
-from nse_pipeline.store import bar_days, bulk, identity, ledger, rereads
+from nse_pipeline.store import bar_days, bulk, identity, ledger, past_bars, rereads
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables import bars as tables
 from nse_pipeline.store.tables import identity as identity_tables
@@ -79,20 +79,34 @@ def all_observations(
     connection: Connection, symbols: Collection[str], start: date, end: date
 ) -> pa.Table:
     """All that any source has said of these symbols on these days, with a bar or not."""
-    alone = _select(connection, tables.bars, symbols, OBSERVATION.names, start, end)
-    several = _select(connection, tables.observations, symbols, OBSERVATION.names, start, end)
-    queries = (alone.where(tables.bars.c.sources == 1), several)
-    return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
+    return _observed(
+        connection, lambda table: _select(connection, table, symbols, OBSERVATION.names, start, end)
+    )
 
 
 def bars_then(
-    connection: Connection, symbols: Collection[str], start: date, end: date, known: int
+    connection: Connection,
+    symbols: Collection[str],
+    start: date,
+    end: date,
+    known: int,
+    and_last: bool = False,
 ) -> pa.Table:
     """The bars as they stood after that load, merged from what had been said by then."""
-    changed = rereads.select(connection, symbols, start, end)
-    observed = undo(all_observations(connection, symbols, start, end), changed, known)
-    observed = observed.filter(pc.field("load_id") <= known)
+    parts, names = [all_observations(connection, symbols, start, end)], OBSERVATION.names
+    if and_last:
+        wanted = bulk.listed(connection, symbols)
+        last = past_bars.edge(sa.func.max, wanted.c.value, EARLIEST, start, known)
+        parts.append(_observed(connection, lambda table: _on_day(table, wanted, last, names)))
+    changed = rereads.select(connection, symbols, EARLIEST if and_last else start, end)
+    observed = undo(pa.concat_tables(parts), changed, known).filter(pc.field("load_id") <= known)
     return flagged(merge.merge(observed, loads_behind(connection, observed)), changed, known)
+
+
+def _observed(connection: Connection, select: Callable[[sa.Table], sa.Select[Any]]) -> pa.Table:
+    """A bar with one source is its own observation."""
+    queries = select(tables.bars).where(tables.bars.c.sources == 1), select(tables.observations)
+    return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
 
 
 def all_symbols(connection: Connection) -> list[str]:
@@ -130,19 +144,17 @@ def bars(
 ) -> pa.Table:
     """The bars of these days and each symbol's last before them, in no order.
 
-    With `known`, they are as they stood after that load, and any earlier ones come too.
+    With `known`, they are as they stood after that load, and some earlier ones may come too.
     """
     if known is not None:
-        return bars_then(connection, symbols, EARLIEST, end, known).select(columns)
+        return bars_then(connection, symbols, start, end, known, and_last=True).select(columns)
     table, earlier, wanted = tables.bars, tables.bars.alias(), bulk.listed(connection, symbols)
     previous = sa.select(sa.func.max(earlier.c.date)).where(
         earlier.c.symbol == wanted.c.value, earlier.c.date < start
     )
-    last_before = (table.c.symbol == wanted.c.value) & (table.c.date == previous.scalar_subquery())
     queries = [_select(connection, table, symbols, columns, start, end)]
     if day_number(start) > 0:
-        selected = sa.select(*(table.c[name] for name in columns))
-        queries.append(selected.join_from(wanted, table, last_before))
+        queries.append(_on_day(table, wanted, previous.scalar_subquery(), columns))
     return pa.concat_tables(bulk.fetch(connection, query) for query in queries)
 
 
@@ -188,3 +200,11 @@ def _select(
     return query.where(
         bulk.among(connection, table.c.symbol, symbols), table.c.date.between(start, end)
     )
+
+
+def _on_day(
+    table: sa.Table, symbols: sa.TableValuedAlias, day: Any, columns: Sequence[str]
+) -> sa.Select[Any]:
+    """Each symbol's rows of one day, which can depend on the symbol."""
+    its = (table.c.symbol == symbols.c.value) & (table.c.date == day)
+    return sa.select(*(table.c[name] for name in columns)).join_from(symbols, table, its)

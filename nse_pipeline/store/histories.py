@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nse_pipeline.domain.bars import Ints, Mask, ints
-from nse_pipeline.domain.days import FIRST_SESSION, day_number, today
+from nse_pipeline.domain.days import DAY, day_number, today
 from nse_pipeline.domain.identity import Instrument, SymbolSpan
 from nse_pipeline.store import bars, sqlite_spans
 from nse_pipeline.store.database import Connection
@@ -59,13 +59,12 @@ def histories(
     columns: Sequence[str],
     known: int | None = None,
 ) -> Iterator[Histories]:
-    first = FIRST_SESSION if known is not None else start
     chunk: list[Instrument] = []
     size = 0
     for number, instrument in enumerate(instruments, 1):
         chunk.append(instrument)
         traded = instrument.traded or (today(), today())
-        size += max((min(end, traded[1]) - max(first, traded[0])).days, 0) + 1
+        size += max((min(end, traded[1]) - max(start, traded[0])).days, 0) + 1
         if size >= _DAYS_AT_ONCE or number == len(instruments):
             yield _read(connection, chunk, start, end, columns, known)
             chunk, size = [], 0
@@ -84,8 +83,7 @@ def _read(
     names = list(dict.fromkeys(["symbol", "date", *columns]))
     quick = spans and known is None and connection.dialect.name == "sqlite"
     if not quick or not (found := sqlite_spans.fetch(connection, spans, start, end, names)):
-        symbols = {span.symbol for span in spans}
-        found = _held(spans, bars.bars(connection, symbols, start, end, names, known))
+        found = _held(spans, _of_symbols(connection, spans, start, end, names, known))
     table, owner, days = found[0], owners[found[1]], ints(found[0]["date"])
 
     keys = owner << 20 | days
@@ -97,6 +95,27 @@ def _read(
         order = np.arange(len(days)) if order is None else order
         order, owner, days = (np.delete(each, superfluous) for each in (order, owner, days))
     return Histories(instruments, table if order is None else table.take(order), owner, days)
+
+
+def _of_symbols(
+    connection: Connection,
+    spans: Sequence[SymbolSpan],
+    start: date,
+    end: date,
+    columns: Sequence[str],
+    known: int | None,
+) -> pa.Table:
+    """At least each span's bars of these days, and its last before them."""
+    found = bars.bars(connection, {span.symbol for span in spans}, start, end, columns, known)
+    early = found.select(["symbol", "date"]).filter(pc.field("date") < start).sort_by("date")
+    last_before = dict(zip(*early.to_pydict().values(), strict=True))
+    # A symbol's last bar before these days can be that of its next holder.
+    own_last = (
+        bars.bars(connection, [symbol], until, until - DAY, columns, known)
+        for symbol, _, until in spans
+        if symbol in last_before and until <= last_before[symbol]
+    )
+    return pa.concat_tables([found, *own_last])
 
 
 def _held(spans: Sequence[SymbolSpan], table: pa.Table) -> tuple[pa.Table, Ints]:

@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime
 
+import pandas as pd
 import pytest
 
 from nse_pipeline.domain.days import as_day, as_moment, request_window, spans_of
@@ -11,7 +12,14 @@ def test_a_moment_falls_on_its_day_in_india():
     assert as_day(datetime(2026, 9, 1, 18, 30, tzinfo=UTC)) == date(2026, 9, 2)
 
 
-@pytest.mark.parametrize("value", ["01-09-2026", "2026-02-30", "", "0001-01-01", 2026, None])
+def test_a_date_out_of_a_frame_is_a_day():
+    column = pd.Series(pd.to_datetime(["2026-09-01"]))
+    assert as_day(column[0]) == as_day(column.to_numpy()[0]) == date(2026, 9, 1)
+
+
+@pytest.mark.parametrize(
+    "value", ["01-09-2026", "2026-02-30", "", "0001-01-01", 2026, None, pd.NaT, pd.Series([1, 2])]
+)
 def test_anything_else_is_no_day(value):
     with pytest.raises(UsageError, match="YYYY-MM-DD"):
         as_day(value)

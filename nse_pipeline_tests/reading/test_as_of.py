@@ -41,6 +41,7 @@ def test_every_read_repeats_after_the_store_has_changed(database):
                 nse.read_bars(exact=True, **as_of),
                 nse.read_bars(["OLD", "AAA"], DAYS[1], adjust="total", **as_of),
                 nse.read_returns(**as_of),
+                nse.read_last_bars(["AAA", "OLD"], DAYS[9], **as_of),
                 nse.read_instruments(**as_of),
             ]
         return frames, warnings
@@ -58,6 +59,14 @@ def test_every_read_repeats_after_the_store_has_changed(database):
     closes = [column("close", as_of=moment)[0] for moment, *_ in seen]
     assert closes == [50, 50, 51, 51, 34, 34, 33.32]
     assert column("symbol", "NEW", as_of=seen[0][0].isoformat()) == ["OLD"] * 3
+
+
+def test_a_companys_last_bar_is_found_after_its_symbol_has_gone_to_another(database):
+    first = share("AAA", 100, 101, isin="INE111A01011")
+    load_bars(first, share("AAA", 7, 8, days=DAYS[20:], isin="INE222B01012"))
+    for as_of in (None, now()):
+        last = nse.read_last_bars(["INE111A01011", "AAA"], DAYS[30], as_of=as_of)
+        assert last["close"].tolist() == [101, 8]
 
 
 def test_before_the_first_load_there_is_nothing():

@@ -63,6 +63,15 @@ def test_a_first_read_gains_and_corrects_and_the_past_reads_as_it_did(seen, capl
         step()
 
 
+def test_the_first_and_last_bars_before_an_upgrade_are_those_that_it_read_then(seen):
+    for moment in seen:
+        every = nse.read_bars(as_of=moment).groupby("symbol")
+        ends = nse.read_instruments(as_of=moment).set_index("symbol")[["first_bar", "last_bar"]]
+        assert ends.to_numpy().tolist() == every["date"].agg(["min", "max"]).to_numpy().tolist()
+        last = nse.read_last_bars(ends.index, "today", as_of=moment)
+        assert last["close"].tolist() == every["close"].last().tolist()
+
+
 def test_the_archive_alone_remembers_what_was_read_before(home):
     seen = unpack(home)
     assert nse.verify().problems == []
