@@ -35,6 +35,7 @@ from nse_pipeline.store.database import Connection
 
 FIRST_BUNDLE = date(2010, 1, 4)
 _DAYS_AHEAD = range(-14, 60)  # of nearly every ex-date in a list
+_UNREAD = r"(an|bh|bm|corpbond|etf|gl|hl|pd|pe_|pr|sme|tt)\d{6,8}\.(csv|txt)|readme\.txt"
 _NAMED_DAY = re.compile(r"(?:bc|pr)(\d\d)(\d\d)(?:20)?(\d\d)(?!\d)", re.IGNORECASE)
 
 
@@ -178,6 +179,12 @@ def _reject(
         rejection = Rejection(int(table.lines[n]), "INVALID_DATE_OR_VALUE", detail, symbol)
         parsed.rejections.append(rejection)
     return sound
+
+
+def unread_members(names: Sequence[str]) -> set[str]:
+    """If these files include an unzipped bundle, its members other than `Bc` and `MCAP`."""
+    unzipped = any(re.fullmatch(BUNDLE.mark, name.lower()) for name in names)
+    return {name for name in names if unzipped and re.fullmatch(_UNREAD, name.lower())}
 
 
 def _write(connection: Connection, batch: Sequence[Parsed]) -> None:

@@ -1,21 +1,16 @@
 """Which files and archives a user's path stands for."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from nse_pipeline.archive.archive import Archive, archive_in
-from nse_pipeline.datasets.bundle import BUNDLE
+from nse_pipeline.datasets.bundle import unread_members
 from nse_pipeline.errors import ContentError
 from nse_pipeline.loading.summary import Failure, Summary
 
 # Looked at in a folder.
 SUFFIXES = (".csv", ".zip", ".xlsx", ".xls", ".txt", ".tsv", ".json", ".dat")
-# What a daily bundle holds beside `Bc` and `MCAP`. Some browsers unzip each download.
-_REST_OF_A_BUNDLE = re.compile(
-    r"(an|bh|bm|corpbond|etf|gl|hl|pd|pe_|pr|sme|tt)\d{6,8}\.(csv|txt)|readme\.txt", re.IGNORECASE
-)
 
 
 @contextmanager
@@ -47,11 +42,9 @@ def _walk(folder: Path, summary: Summary) -> Iterator[Path | Archive]:
         yield archive
         return
     skipped, paths = [], sorted(folder.iterdir())
-    unzipped = any(re.fullmatch(BUNDLE.mark, path.name.lower()) for path in paths)
+    unread = unread_members([path.name for path in paths])  # some browsers unzip each download
     for path in paths:
-        if path.name.startswith((".", "~$")) or (
-            unzipped and _REST_OF_A_BUNDLE.fullmatch(path.name)
-        ):
+        if path.name.startswith((".", "~$")) or path.name in unread:
             continue
         with reported(path, summary):
             if path.is_dir() and not path.is_symlink():

@@ -87,7 +87,7 @@ def _learn_list(connection: Connection, parsed: Parsed, copied: bool) -> None:
     if not days:
         return
     first, last = min(days), max(days)
-    source = "own" if load.layout == "own_actions" else "site"
+    source = (offered or spans)[0].source
     before = [old for old in standing(connection, first, last) if old.source == source]
     if source == "own":
         revision = revise_own(before, offered, copied)
