@@ -41,6 +41,7 @@ def status(require: str | None, as_json: bool) -> int:
         "thin or absent for": describe_years(found.actions_thin),
         "last load": found.last_load and describe_moment(found.last_load),
         "paused": found.last_block,
+        "paused datasets": found.paused_datasets,
         "home": found.home,
         "database": f"{found.database} ({found.database_bytes / 1e6:,.1f} MB)",
         "archive": f"{found.archive} ({found.archive_bytes / 1e6:,.1f} MB)",

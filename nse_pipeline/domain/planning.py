@@ -203,7 +203,7 @@ class _Planner(NamedTuple):
         if (other := isinstance(due, EachSession) and due.in_place_of) and (
             calendar.has(other, day)
             or self.held(other, day)
-            or (is_due(other, day, self.schedules) and not calendar.refusals(other, day))
+            or (is_due(other, day, self.schedules) and not self.tried(other, day))
         ):
             return False
         if wanted.refresh or (wanted.recheck and 0 < (self.today - day).days <= RECENT_DAYS):
@@ -212,6 +212,10 @@ class _Planner(NamedTuple):
 
     def held(self, kind: str, day: date) -> bool:
         return Request(kind, day, day) in self.stored.held
+
+    def tried(self, kind: str, day: date) -> bool:
+        refused = self.stored.calendar.refusals(kind, day)
+        return bool(refused) or Request(kind, day, day) in self.asked
 
     def resting(self, kind: str, day: date) -> bool:
         """A sensor asks at every look while NSE usually publishes, and seldom at other times."""

@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +14,7 @@ from nse_pipeline.domain.days import DAY, describe_moment, is_weekday, now, toda
 from nse_pipeline.domain.pauses import HOST_NAMES
 from nse_pipeline.domain.requests import PRICES, ByRange, EachSession, Nightly, Request
 from nse_pipeline.errors import StorageError, TransportError
-from nse_pipeline.ingest.runner import Outcome, Runner
+from nse_pipeline.ingest.runner import KNOWN_SESSION, Outcome, Runner, name_of, set_dataset_pause
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.settings import PREFIX, Settings
@@ -23,15 +22,16 @@ from nse_pipeline.sources.nse import USE_IMPORT
 from nse_pipeline.store import reminders
 
 Verdict = Literal[
-    "works", "empty", "moved", "changed", "blocked", "down", "unreachable", "not tried"
+    "works", "empty", "moved", "changed", "refused", "blocked", "down", "unreachable", "not tried"
 ]
 
-_KNOWN_SESSION, _KNOWN_SHARE = date(2024, 10, 18), "RELIANCE"  # if no recent day can be had
+_KNOWN_SHARE = "RELIANCE"  # if no recent day can be had
 _REPORT = "Upgrade nse-pipeline. If that does not help, send this output in a bug report."
 _ADVICE: dict[Verdict, str] = {
     "empty": "NSE answered with no rows, which is unusual. Try again later.",
     "moved": f"NSE has no file where one must be, so its path has moved. {_REPORT}",
     "changed": f"NSE answers with something that cannot be read. {_REPORT}",
+    "refused": f"NSE refuses only this file, so prices still come. Try later, or {USE_IMPORT}.",
     "blocked": "NSE refuses this address, as it does many cloud addresses. Try much later, or "
     f"sync on another machine and import its home, or {USE_IMPORT}.",
     "down": "NSE's server is in trouble. Try again in an hour.",
@@ -96,7 +96,7 @@ def doctor(*, progress: Progress = quiet, settings: Settings | None = None) -> D
 
 def _trials(runner: Runner, progress: Progress) -> Iterator[Trial]:
     """A recent session is tried first, because old files stay where they are when a path moves."""
-    day, share = _KNOWN_SESSION, _KNOWN_SHARE
+    day, share = KNOWN_SESSION, _KNOWN_SHARE
     # Old enough for a late file to be out, and too far apart to be all holidays.
     for recent in [near for n in range(7, 21) if is_weekday(near := today() - n * DAY)][::3]:
         trial, outcome = _try(runner, Request(PRICES, recent, recent))
@@ -127,7 +127,9 @@ def _try(runner: Runner, request: Request) -> tuple[Trial, Outcome]:
     stopped, outcome = dataset.host in runner.stopped, runner.ask(request)
     blocked = bool(reminders.pauses(runner.storage.database, dataset.host))
     verdict, detail = _judge(outcome, blocked)
-    if stopped:
+    if name_of(request) in runner.refused:
+        verdict = "refused"
+    elif stopped:
         verdict, detail = "not tried", f"{HOST_NAMES[dataset.host]} failed an earlier request."
     return Trial(name, dataset.kind, dataset.host, verdict, detail), outcome
 
@@ -153,5 +155,8 @@ def _end_pauses(settings: Settings, trials: list[Trial], runner: Runner) -> Iter
             if pause.host in answered and pause.host not in runner.stopped:
                 reminders.end_pause(database, pause.host)
                 yield f"{HOST_NAMES[pause.host]} answers again, so its pause is over."
+        for outcome in runner.outcomes:
+            if not outcome.error:
+                set_dataset_pause(database, name_of(outcome.request), None)
     except StorageError as error:
         yield f"The database cannot be used ({error.reason}). `nse-pipeline status` says why."

@@ -4,24 +4,21 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
-from nse_pipeline.datasets.catalog import (
-    DAILY_KINDS,
-    DATASETS,
-    by_extra,
-    lacks,
-)
+from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, by_extra, lacks
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import Span, days_in, describe_span, is_weekday, spans_of, today
 from nse_pipeline.domain.open_days import RECENT_DAYS
 from nse_pipeline.domain.pauses import HOST_NAMES
 from nse_pipeline.domain.planning import Stored, Wanted
+from nse_pipeline.domain.records import NO_SUCH_FILE
 from nse_pipeline.domain.requests import HISTORY, PRICES, PROBE, Request
 from nse_pipeline.domain.wording import some_of
-from nse_pipeline.ingest.runner import Outcome, Runner
+from nse_pipeline.ingest.runner import Outcome, Runner, name_of
 from nse_pipeline.ingest.stored import read_stored
 from nse_pipeline.loading.summary import Failure, Summary
 
 _SHOWN = 5
+_PAGE = "NON_CSV_RESPONSE"  # NSE can send a web page for a file that is not published yet
 _OF_BARS = (HISTORY, *DAILY_KINDS)
 
 
@@ -35,7 +32,7 @@ def review(runner: Runner, wanted: Wanted) -> Review:
     result, for_bars = Review(), bool(wanted.days or wanted.shares)
     bars = [outcome for outcome in runner.outcomes if outcome.request.kind in _OF_BARS]
     lacking = {
-        f"{DATASETS[request.kind].title} ({request.subject})": error
+        name_of(request): error
         for request, _, _, error in runner.outcomes
         if error and request.kind not in (*_OF_BARS, PROBE) and error not in runner.stopped.values()
     }
@@ -48,6 +45,8 @@ def review(runner: Runner, wanted: Wanted) -> Review:
             lacking[f"{titles} from {HOST_NAMES[host]}"] = error
     if not runner.cut_short:
         _review_bars(runner, wanted, bars, result)
+    told = {failure.message for failure in result.failures}
+    lacking |= {name: error for name, error in runner.refused.items() if error.message not in told}
     for subject, error in lacking.items():
         if for_bars:
             result.notes.append(f"No {subject}: {error.message}")
@@ -96,8 +95,7 @@ def _bad_replies(bars: list[Outcome], calendar: Calendar, notes: list[str]) -> I
 
 
 def _is_late_extra(request: Request, reason: str) -> bool:
-    """NSE can send a web page for a file that is not published yet."""
-    page = bool(DATASETS[request.kind].extra) and reason == "NON_CSV_RESPONSE"
+    page = bool(DATASETS[request.kind].extra) and reason == _PAGE
     return page and (today() - request.day).days <= RECENT_DAYS
 
 
@@ -142,8 +140,13 @@ def _about_days(calendar: Calendar, days: set[date], kinds: Collection[str]) -> 
     for extra, sources in by_extra(kinds).items():
         late = [day for day in days.intersection(calendar.days) if lacks(calendar, sources, day)]
         if extra and late:
+            replies = (
+                {r.reason for k in sources for r in calendar.refusals(k, day)[-1:]} for day in late
+            )
+            absent = all(reasons and reasons <= {*NO_SUCH_FILE, _PAGE} for reasons in replies)
             yield (
-                f"The file of {DATASETS[sources[0]].title} is not published for "
+                f"The file of {DATASETS[sources[0]].title} "
+                f"{'is not published' if absent else 'did not come'} for "
                 f"{_listed(spans_of(late, 3))}. The prices are stored, and a later sync adds it."
             )
 

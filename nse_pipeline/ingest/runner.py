@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
@@ -14,10 +15,18 @@ from nse_pipeline.datasets.renames import RENAMES
 from nse_pipeline.domain.calendar import LONGEST_HOLIDAY
 from nse_pipeline.domain.days import is_weekday, now
 from nse_pipeline.domain.gate import Resolved
-from nse_pipeline.domain.pauses import HOST_NAMES, Host, Trouble
+from nse_pipeline.domain.pauses import (
+    HOST_NAMES,
+    PAUSED_DATASETS,
+    DatasetPause,
+    Host,
+    Trouble,
+    as_reminder,
+    dataset_pauses,
+)
 from nse_pipeline.domain.planning import Wanted, plan
 from nse_pipeline.domain.records import NO_SUCH_FILE, Capture, Load, Parsed
-from nse_pipeline.domain.requests import HISTORY, Request
+from nse_pipeline.domain.requests import HISTORY, PRICES, Request
 from nse_pipeline.errors import ContentError, NsePipelineError, TransportError
 from nse_pipeline.ingest.stored import kept_lists, read_stored
 from nse_pipeline.loading.loader import Loader
@@ -25,9 +34,29 @@ from nse_pipeline.loading.parse import parse
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.loading.upsert import unloaded
+from nse_pipeline.settings import PREFIX
 from nse_pipeline.sources.nse import BOOTSTRAP, USE_IMPORT, NseClient, Reply
 from nse_pipeline.sources.retries import RequestFailed
 from nse_pipeline.store import reminders
+from nse_pipeline.store.database import Database
+
+KNOWN_SESSION = date(2024, 10, 18)  # for when any file that exists will do
+
+
+def name_of(request: Request) -> str:
+    """What is given up or paused as one: a daily dataset, or one subject of any other."""
+    title = ASKED_AS[request.kind].title
+    return f"{title} ({request.subject})" if request.subject else title
+
+
+def set_dataset_pause(database: Database, name: str, cause: str | None) -> None:
+    """No cause ends it."""
+    pauses = dataset_pauses(reminders.recall(database, PAUSED_DATASETS))
+    if cause:
+        pauses[name] = DatasetPause(name, now(), cause)
+    elif not pauses.pop(name, None):
+        return
+    reminders.remember(database, PAUSED_DATASETS, as_reminder(pauses))
 
 
 class Outcome(NamedTuple):
@@ -53,7 +82,7 @@ class Runner(ExitStack):
     """One job's requests to NSE. Use it in a `with` block, which ends by storing what came.
 
     Args:
-        unattended: Make no request to a paused host.
+        unattended: Make no request to a paused host, or for a paused dataset.
         store: False only archives the good replies, for a later step to load.
         seconds: The time for all requests together.
         renew: Answer a 401 with one new session.
@@ -74,12 +103,13 @@ class Runner(ExitStack):
         self.nse = self.enter_context(nse)
         self.outcomes: list[Outcome] = []
         self.stopped: dict[Host, NsePipelineError] = {}
+        self.refused: dict[str, NsePipelineError] = {}  # by `name_of`, on a host that works
         self.cut_short = False  # whether bars were left unasked for, because a host stopped
         self._unattended, self._store, self._renew = unattended, store, renew
         self._progress = progress
         self._asked: set[Request] = set()
         self._bad_in_a_row = Counter[str]()  # by dataset
-        self._failing: set[tuple[str, str | None]] = set()  # datasets with their subjects
+        self._failing: set[str] = set()  # by `name_of`
 
     @cached_property
     def held(self) -> set[Request]:
@@ -103,7 +133,7 @@ class Runner(ExitStack):
             for request in takewhile(lambda request: request.kind == kind, requests):  # noqa: B023
                 self._progress(done, total, str(request))
                 done += 1
-                if (kind, request.subject) in self._failing:
+                if name_of(request) in self._failing:
                     self._asked.add(request)
                 elif kind == HISTORY:
                     self._ask_window(request, instruments)
@@ -117,18 +147,19 @@ class Runner(ExitStack):
 
     def ask(self, request: Request, instrument: Resolved | None = None) -> Outcome:
         """One request: its reply is archived, then read, then stored."""
-        dataset, database = ASKED_AS[request.kind], self.storage.database
+        dataset, name = ASKED_AS[request.kind], name_of(request)
         if not self._asked:
             self.storage.require_writable()
         self._asked.add(request)
-        if self._unattended and (pause := reminders.pause_notice(database, dataset.host)):
-            self.stopped.setdefault(dataset.host, TransportError("PAUSED", pause))
-        if dataset.host in self.stopped:
-            return Outcome(request, "failed", error=self.stopped[dataset.host])
+        if self._unattended:
+            self._heed_pauses(dataset.host, name)
+        if error := self.stopped.get(dataset.host) or self.refused.get(name):
+            return Outcome(request, "failed", error=error)
         capture, error = self._capture(dataset, request, instrument)
         parsed = self._read(capture, instrument) if capture else None
         if parsed and (reason := parsed.load.failure_reason):
             error = error or ContentError(reason, parsed.load.message)
+        error = self.refused.get(name, error)
         outcome = Outcome(request, "failed" if error else "received", parsed, error)
         if parsed and parsed.load.failure_reason in NO_SUCH_FILE and dataset.kind in DAILY_KINDS:
             outcome = outcome._replace(kind="absent")
@@ -205,35 +236,70 @@ class Runner(ExitStack):
             self.loader.put(parsed)  # the calendar needs to know
         return parsed
 
+    def _heed_pauses(self, host: Host, name: str) -> None:
+        database = self.storage.database
+        if notice := reminders.pause_notice(database, host):
+            self.stopped.setdefault(host, TransportError("PAUSED", notice))
+        elif pause := dataset_pauses(reminders.recall(database, PAUSED_DATASETS)).get(name):
+            self.refused.setdefault(name, TransportError("PAUSED", pause.message))
+            self._failing.add(name)
+
     def _heed_reply(self, dataset: Dataset, request: Request, reply: Reply) -> None:
         cause = f"{reply.url} answered with a web page or nothing, in place of data."
         if reply.denies_access:
-            cause = f'{reply.url} answered "Access Denied". Try much later, or {USE_IMPORT}.'
-            self._stop(dataset.host, "block", TransportError("BLOCKED", cause))
+            cause = f'{reply.url} answered "Access Denied"'
+            error = TransportError("BLOCKED", f"{cause}. Try much later, or {USE_IMPORT}.")
+            self._heed_refusal(dataset, request, error, cause)
         elif not reply.is_page:
             self._bad_in_a_row[dataset.kind] = 0
             reminders.end_pause(self.storage.database, dataset.host)
+            set_dataset_pause(self.storage.database, name_of(request), None)
         elif dataset.kind not in DAILY_KINDS or is_weekday(request.day):
             self._count_bad(dataset, request, "block", cause)
 
     def _heed_failure(self, dataset: Dataset, request: Request, error: RequestFailed) -> None:
-        if error.status in (401, 403, 429) or error.fault == "TIMEOUT":
+        if error.status == 429:
             self._stop(dataset.host, "block", error)
+        elif error.status in (401, 403) or error.fault == "TIMEOUT":
+            self._heed_refusal(dataset, request, error, error.cause)
         elif not error.status:
             self.stopped[dataset.host] = error  # the network is down, which is not NSE's doing
         elif error.fault or error.status >= 500:
             self._count_bad(dataset, request, "outage", error.message)
         elif request.subject:
-            self._failing.add((request.kind, request.subject))
+            self._failing.add(name_of(request))
         else:
             self._bad_in_a_row[dataset.kind] = 0
+
+    def _heed_refusal(
+        self, dataset: Dataset, request: Request, error: TransportError, cause: str
+    ) -> None:
+        """It is a block, unless one request shows that the host still serves prices."""
+        try:
+            if dataset.host == "site" or dataset.kind == PRICES or not self._serves_prices():
+                self._stop(dataset.host, "block", error)
+                return
+        except NsePipelineError as unanswered:  # the next run's first request will tell
+            self.stopped[dataset.host], cause = unanswered, f"{cause}."
+        else:
+            cause += f", but {HOST_NAMES[dataset.host]} still serves prices."
+        cause += f" A command or a click tries at once. If it goes on, {USE_IMPORT}"
+        cause += f", or leave {dataset.extra} out of {PREFIX}DATASETS." if dataset.extra else "."
+        name = name_of(request)
+        self.refused[name] = TransportError(error.reason, cause, error.status, error.url)
+        self._failing.add(name)
+        set_dataset_pause(self.storage.database, name, cause)
+
+    def _serves_prices(self) -> bool:
+        day = max(self.storage.calendar().days, default=KNOWN_SESSION)
+        return self.nse.serves(DATASETS[PRICES].path(Request(PRICES, day, day)))
 
     def _count_bad(self, dataset: Dataset, request: Request, trouble: Trouble, cause: str) -> None:
         """More bad replies in a row than holidays can explain stop the host, or only an extra."""
         self._bad_in_a_row[dataset.kind] += 1
         too_many = (count := self._bad_in_a_row[dataset.kind]) > LONGEST_HOLIDAY
         if too_many or request.subject:  # a subject's other windows would fail too
-            self._failing.add((request.kind, request.subject))
+            self._failing.add(name_of(request))
         if too_many and not dataset.extra:
             cause = f"{HOST_NAMES[dataset.host]} gave {count} bad replies in a row. {cause}"
             reason = "BLOCKED" if trouble == "block" else "OUTAGE"

@@ -7,6 +7,7 @@ from nse_pipeline.adjusting.thin_lists import thin_years
 from nse_pipeline.datasets.catalog import DELIVERY_KINDS
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, spans_of
+from nse_pipeline.domain.pauses import PAUSED_DATASETS, dataset_pauses
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import actions, bars, ledger, reminders
@@ -31,7 +32,8 @@ class Status:
     actions_cover: dict[str, list[Span]]
     actions_thin: dict[str, list[tuple[int, int]]]  # by segment, each run's first and last year
     last_load: datetime | None
-    last_block: str | None  # the pauses in force, and how to end them
+    last_block: str | None  # the pauses of hosts, and how to end them
+    paused_datasets: str | None  # the same for datasets that a working host refuses
     rebuild_advice: str | None  # if the database is behind its archive
     required_day_is_in: bool | None
 
@@ -45,6 +47,7 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
     """
     storage = Storage(settings)
     database, archive = storage.database, storage.archive
+    refused = dataset_pauses(reminders.recall(database, PAUSED_DATASETS)).values()
     with database.read() as connection:
         snapshot = Snapshot(connection, None, None)
         calendar = snapshot.coverage.calendar
@@ -74,6 +77,7 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
             actions_thin=thin_years(connection),
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
             last_block=reminders.pause_notice(database) or None,
+            paused_datasets=" ".join(pause.message for pause in refused) or None,
             rebuild_advice=storage.rebuild_advice(),
             required_day_is_in=_has_day(snapshot, as_day(require)) if require else None,
         )

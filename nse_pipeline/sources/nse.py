@@ -99,6 +99,13 @@ class NseClient:
             self._session_ends = -inf
             return self.get(host, path, stage)
 
+    def serves(self, path: str) -> bool:
+        """Whether the files host answers as usual, with a file or a 404. It asks only once."""
+        with self._busy:
+            exchange = self._follow("files", path)
+        reply = Reply(path, exchange.url, exchange.status or 0, exchange.body)
+        return not reply.is_page if exchange.succeeded else exchange.status == 404
+
     def _get(self, host: Host, path: str, stage: str) -> Reply:
         url, seconds = self.addresses[host] + path, self._deadline - monotonic()
         exchange = with_retries(lambda: self._follow(host, path), self._settings, seconds)

@@ -55,6 +55,7 @@ class RequestFailed(TransportError):
             cause = f"{url} answered HTTP {exchange.status}"
             if wait := _asked_wait(exchange):
                 cause += f" and asked for a wait of {wait:.0f} s"
+        self.cause = cause
         reason = f"{stage}_{exchange.fault or f'HTTP_{exchange.status}'}"
         super().__init__(reason, f"{cause}. {advice}", exchange.status, url, body)
 

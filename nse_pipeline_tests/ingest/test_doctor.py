@@ -56,6 +56,7 @@ def test_a_holiday_is_no_fault(standin):
         ("/products/*", 404, {"delivery": "moved"}, "path has moved"),
         ("/products/*", 503, {"delivery": "down"}, "in an hour"),
         ("/products/*", Answer(200, b"a,b\n1,2\n"), {"delivery": "changed"}, "cannot be read"),
+        ("/products/*", 403, {"delivery": "refused"}, "prices still come"),
         (BOOTSTRAP, 403, {"history": "blocked", "actions": "not tried"}, "import"),
         (
             HISTORY,
@@ -89,6 +90,13 @@ def test_it_ends_the_pause_of_a_host_that_answers_again(standin):
     nse.sync(None, "2026-10-13", "2026-10-13")
     assert "nse-pipeline doctor" in nse.status().last_block
     assert "pause is over" in nse.doctor().advice[-1] and nse.status().last_block is None
+
+
+def test_it_ends_the_pause_of_a_dataset_that_comes_again(standin):
+    standin.script("/products/*", 403)
+    nse.sync(None, "2026-10-13", "2026-10-13")
+    assert nse.status().paused_datasets
+    assert nse.doctor().ok and nse.status().paused_datasets is None
 
 
 def test_the_command_exits_by_how_much_works_and_prints_no_secret(

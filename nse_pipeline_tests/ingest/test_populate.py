@@ -251,7 +251,7 @@ def test_an_unknown_symbol_gets_close_matches_and_no_history_request(standin):
 
 def test_blocked_lists_are_not_taken_for_an_unknown_symbol(standin):
     standin.script("/content/*", 403, repeat=True)
-    assert (fetch().failure_reason, len(standin.log)) == ("IDENTITY_HTTP_403", 1)
+    assert (fetch().failure_reason, len(standin.log)) == ("IDENTITY_HTTP_403", 2)  # with the probe
 
 
 def test_a_share_that_has_left_the_list_is_refused(standin, clock):

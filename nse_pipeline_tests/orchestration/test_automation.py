@@ -129,6 +129,21 @@ def test_the_next_tick_tries_again_after_the_network_dropped(
     assert nse.status().bars == 3 * 13
 
 
+@pytest.mark.slow
+def test_an_extra_that_is_always_refused_never_makes_prices_late(standin, instance):
+    nse.sync(start=ago(3), end=ago(2))
+    standin.log.clear()
+    standin.script("*ind_close_all*", 403, repeat=True)
+    standin.withhold(ago(0))
+    sensor = Sensor(instance, "market_sensor")
+    sensor.tick()
+    standin.publish(ago(0))
+    sensor.tick()
+    assert sensor.result.success and nse.status(ago(0)).required_day_is_in
+    assert sensor.tick() == "NSE has published nothing new."
+    assert len(standin.requests("*ind_close_all*")) == 1
+
+
 def test_a_look_ends_in_time_when_nse_hangs(standin, instance, monkeypatch):
     monkeypatch.setattr("nse_pipeline.orchestration.defs.automation._LOOK_SECONDS", 0.2)
     standin.script("*", Answer(delay=3600))
