@@ -17,12 +17,13 @@ from nse_pipeline.ingest.resolve import LISTS
 from nse_pipeline.ingest.review import Review, review
 from nse_pipeline.ingest.runner import Runner
 from nse_pipeline.ingest.shares import ShareFinder
+from nse_pipeline.ingest.stored import read_stored
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import reminders
 
-_MOST_WITHOUT_THE_SITE = 150  # requests: over a month of the market
+_MOST_WITHOUT_WINDOWS = 150  # requests: over a month of the market
 
 
 @dataclass
@@ -118,7 +119,7 @@ def sync(
             if not only_actions:
                 reminders.remember(storage.database, reminder, str(oldest))
             runner.run(wanted)
-            wanted = _without_the_site(runner, wanted, remarks.notes)
+            wanted = _without_windows(runner, wanted, remarks.notes)
             result = SyncResult(**vars(review(runner, wanted)), plan=result.plan)
             # A session that NSE lacks for good must not fail every plain sync from now on.
             lasting = ["MISSING_SESSION"] if unfinished else []
@@ -157,24 +158,27 @@ def _of_shares(
     return start, Wanted([kind for kind in kinds if kind in needed], shares=shares, start=oldest)
 
 
-def _without_the_site(runner: Runner, wanted: Wanted, notes: list[str]) -> Wanted:
-    """If the site gives no session, a short range of shares comes from the market's files."""
-    answered = any(outcome.load for outcome in runner.outcomes if outcome.request.kind == HISTORY)
-    settings = runner.storage.settings
-    if not runner.cut_short or "files" in runner.stopped or answered or settings.portfolio_url:
+def _without_windows(runner: Runner, wanted: Wanted, notes: list[str]) -> Wanted:
+    """If the site stops or every window fails, a short range comes from the market's files."""
+    errors = [outcome.error for outcome in runner.outcomes if outcome.request.kind == HISTORY]
+    stop = runner.stopped.get("site") if runner.cut_short else None
+    error = stop or (errors[0] if errors and all(errors) else None)
+    if not error or "files" in runner.stopped or read_stored(runner.storage, wanted).new_ids:
         return wanted
     shares = [share._replace(listed=False) for share in wanted.shares]
-    kinds = dict.fromkeys([*wanted.kinds, *chosen(settings, EachSession)])
-    market = replace(wanted, kinds=kinds, shares=shares)
-    if (count := len(runner.plan(market))) > _MOST_WITHOUT_THE_SITE:
+    # Without the site, only the daily bundle has corporate actions.
+    extras = chosen(runner.storage.settings, EachSession) if stop else []
+    market = replace(wanted, kinds=dict.fromkeys([*wanted.kinds, *extras]), shares=shares)
+    if (count := len(runner.plan(market))) > _MOST_WITHOUT_WINDOWS:
         start = min(share.span[0] for share in shares)
         command = f"nse-pipeline sync --start {start} --end {wanted.end}"
         notes.append(
             f"`{command}` needs no site: it takes the market, in about {count:,} requests."
         )
         return wanted
+    notes.append(f"The daily files stand in for the history on NSE's site. {error.message}")
     runner.cut_short = False
-    runner.outcomes = [outcome for outcome in runner.outcomes if outcome.request.kind != HISTORY]
+    runner.outcomes = [o for o in runner.outcomes if not (o.error and o.request.kind == HISTORY)]
     runner.run(market)
     return market
 

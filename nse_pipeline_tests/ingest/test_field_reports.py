@@ -237,6 +237,7 @@ def test_a_hanging_connection_is_bounded_and_points_to_import(standin):
 @pytest.mark.parametrize("refusal", [403, Answer(200), Answer(200, b"<html>Denied</html>")])
 def test_a_refusal_is_never_recorded_as_an_empty_window(standin, clock, refusal):
     standin.market = Market.of(share("BANK", *SPAN))
+    standin.script("*[Bb]hav*", 403, repeat=True)
     for day in ("2026-10-14", "2026-10-15", "2026-10-16"):
         clock(day)
         standin.script(HISTORY, refusal)

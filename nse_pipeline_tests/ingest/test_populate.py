@@ -331,6 +331,7 @@ def test_planted_secrets_reach_no_output_log_or_file(
         ]
 
     assert load() == [0, 0]
+    portfolio.script("*[Bb]hav*", 403, repeat=True)  # or a sync would take the daily files
     for path, answer in [
         (HISTORY, Answer(200, echo)),
         (HISTORY, Answer(403, echo)),

@@ -123,10 +123,26 @@ def test_named_shares_come_from_the_files_when_the_site_refuses_unless_that_is_c
     standin.script(BOOTSTRAP, 403, repeat=True)
     result = nse.sync("FAKE0001", *WEEK)
     assert (result.status, len(days_of("FAKE0001"))) == ("SUCCESS", 5)
-    assert "No corporate actions from NSE's site" in result.notes[0]
+    assert "No corporate actions from NSE's site" in result.notes[1]
     result = nse.sync("FAKE0001", "2025-01-01", WEEK[1])
     assert failures(result) == [("NSE", "BOOTSTRAP_HTTP_403")] and len(daily_files(standin)) == 10
     assert f"sync --start 2025-01-01 --end {WEEK[1]}`" in result.notes[0]
+
+
+@pytest.mark.parametrize("answer", [403, 404, 503, DENIED, Answer(200), Answer(200, b"a,b\n1,2\n")])
+def test_named_shares_come_from_the_files_when_only_their_history_fails(standin, answer):
+    standin.script(HISTORY, answer, repeat=True)
+    result = nse.sync("FAKE0001", "2026-09-07", "2026-09-08")
+    assert (result.status, len(days_of("FAKE0001"))) == ("SUCCESS", 2)
+    assert result.notes[0].startswith("The daily files stand in")
+
+
+def test_the_files_stand_in_only_for_a_global_id_that_a_reply_has_tied_to_its_symbol(portfolio):
+    name = portfolio.add_instrument("FAKE0001")
+    portfolio.script(HISTORY, 403, portfolio.answer, 403)
+    assert nse.sync(name, *WEEK).status == "FAILED" and not daily_files(portfolio)
+    nse.sync(name, WEEK[0], "2026-09-08")
+    assert nse.sync(name, *WEEK).status == "SUCCESS" and len(days_of(name)) == 5
 
 
 def test_access_denied_pauses_at_once_and_unattended_work_then_asks_nothing(standin):
@@ -159,7 +175,7 @@ def test_a_401_gets_one_new_session_in_a_sync_and_none_in_a_fetch(standin):
     standin.script(HISTORY, 401)
     assert nse.populate_daily_bars("FAKE0002", *WEEK).failure_reason == "HISTORICAL_HTTP_401"
     standin.script(HISTORY, 401, 401)
-    assert failures(nse.sync("FAKE0002", *WEEK)) == [("NSE", "HISTORICAL_HTTP_401")]
+    assert "HTTP 401" in nse.sync("FAKE0002", *WEEK).notes[0] and nse.status().last_block
 
 
 def test_one_empty_list_of_actions_is_mended_by_the_next_plain_sync(standin):

@@ -168,12 +168,13 @@ def test_one_instruments_failure_does_not_stop_the_rest(standin, answer):
 
 def test_a_sync_whose_every_request_failed_has_failed(standin):
     standin.script(HISTORY, 500, repeat=True)
-    assert nse.sync("FAKE0001", *SPAN).status == "FAILED"
+    assert nse.sync("FAKE0001", "2026-01-01", SPAN[1]).status == "FAILED"
 
 
 @pytest.mark.parametrize("names", [None, ["FAKE0001", "FAKE0002", "FAKE0003"]])
 def test_a_block_stops_everything_at_once_and_pauses_unattended_work(standin, clock, names):
-    standin.script(HISTORY if names else "/content/cm/*", standin.answer, 403)
+    standin.script(HISTORY, standin.answer, 403)
+    standin.script("/content/cm/*", *([403] if names else [standin.answer, 403]))
     result = nse.sync(names, *SPAN)
     assert (result.status, standin.log[-1].status) == ("FAILED", 403)
     assert result.inserted == (10 if names else 12) and "import" in result.failures[-1].message
@@ -186,7 +187,7 @@ def test_a_block_stops_everything_at_once_and_pauses_unattended_work(standin, cl
 
 def test_an_explicit_fetch_tries_during_a_pause_and_ends_it(standin):
     standin.script(HISTORY, 403)
-    nse.sync("FAKE0001", *SPAN)
+    nse.populate_daily_bars("FAKE0001", *SPAN)
     assert paused()
     assert nse.populate_daily_bars("FAKE0001", *SPAN).inserted == 10 and not paused()
 

@@ -156,7 +156,7 @@ def test_a_sync_that_keeps_failing_is_tried_seldom_and_told_once(
     standin, instance, monkeypatch, webhook
 ):
     monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
-    standin.script(HISTORY, 404, repeat=True)
+    standin.script(HISTORY, 404, repeat=True)  # and a year is too many daily files
     sensor, failures = Sensor(instance, "watchlist_sensor"), Sensor(instance, "failure_sensor")
     for _ in range(6):
         failures.tick()
