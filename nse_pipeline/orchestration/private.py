@@ -2,7 +2,10 @@
 
 # mypy: allow-untyped-calls
 
+import logging
 from collections.abc import Iterable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import dagster as dg
@@ -17,6 +20,7 @@ from dagster_shared.error import SerializableErrorInfo
 from nse_pipeline.errors import NsePipelineError
 
 NO_RETRIES = RetryMode.DISABLED  # the Celery executor cannot be made without it
+_INTERRUPTED = dg.DagsterExecutionInterruptedError
 
 
 class Failed(DagsterUserCodeProcessError, dg.Failure):
@@ -47,6 +51,31 @@ def expect_many_events(instance: dg.DagsterInstance) -> None:
     instance.event_log_storage.optimize_for_webserver(
         statement_timeout=60_000, pool_recycle=600, max_overflow=4
     )
+
+
+def shield_children() -> None:
+    """Keeps Ctrl-C from Dagster's processes, so that they can be stopped in order.
+
+    Otherwise a run ends as a failure before it can be marked as cancelled. Windows ignores this:
+    there Dagster shields them itself.
+    """
+    for name in ("dagster._cli.dev", "dagster._grpc.server"):
+        module: Any = import_module(name)
+        module.open_ipc_subprocess = partial(module.open_ipc_subprocess, start_new_session=True)
+
+
+def log_interrupts_briefly() -> None:
+    """Dagster prints a stack trace for a cancelled step, and another for its run."""
+    make = logging.getLogRecordFactory()
+    trace = f"\n\n{_INTERRUPTED.__module__}.{_INTERRUPTED.__name__}"
+
+    def brief(*arguments: Any, **named: Any) -> logging.LogRecord:
+        record = make(*arguments, **named)
+        if isinstance(record.msg, str) and trace in record.msg:
+            record.msg = f"{record.msg.partition(trace)[0]} It was told to stop."
+        return record
+
+    logging.setLogRecordFactory(brief)
 
 
 def submit_to_worker(*arguments: Any) -> Any:

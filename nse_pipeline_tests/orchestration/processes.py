@@ -30,7 +30,12 @@ def wait_for(condition, what, patience=PATIENCE):
 def running(arguments, log, **variables):
     with log.open("wb") as output:
         process = subprocess.Popen(
-            arguments, stdout=output, stderr=output, cwd=log.parent, env=os.environ | variables
+            arguments,
+            stdout=output,
+            stderr=output,
+            cwd=log.parent,
+            env=os.environ | variables,
+            start_new_session=True,  # so that a test can signal its group, as a terminal does
         )
     try:
         yield process

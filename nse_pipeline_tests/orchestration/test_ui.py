@@ -1,8 +1,11 @@
 """`nse-pipeline ui` with its real daemon, driven in Chromium."""
 
+import os
 import re
+import signal
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,6 +34,7 @@ pytestmark = pytest.mark.slow
 BACKFILL = """mutation($what: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $what) {
         ... on LaunchBackfillSuccess { backfillId } } }"""
+LAUNCH = "mutation($what: ExecutionParams!) { launchRun(executionParams: $what) { __typename } }"
 JOBS = "/locations/nse_pipeline.definitions/jobs"
 MAIN = "populate_daily_bars"
 LONG = "ops: {instrument_csv: {config: {start: 2025-03-01, end: 2025-03-31}}}"
@@ -137,6 +141,20 @@ def test_a_newcomer_loads_a_share_and_stops_the_ui(standin, market, home, tmp_pa
         assert runs(instance, MAIN)[0].status == dg.DagsterRunStatus.CANCELED
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", ui.port))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_cancels_a_run_with_no_stack_trace(standin, home, tmp_path):
+    standin.script("*", Answer(delay=PATIENCE), repeat=True)
+    with serving(log := tmp_path / "ui.log", "ui") as ui, history(home) as instance:
+        ui.ask(LAUNCH, what={"selector": LOCATION | {"jobName": "end_pause"}})
+        wait_for(lambda: standin.log, "the request")
+        os.killpg(ui.process.pid, signal.SIGINT)
+        assert ui.process.wait(PATIENCE) == 0
+        wait_for(lambda: runs(instance, "end_pause")[0].is_finished, "the run to end")
+        assert runs(instance, "end_pause")[0].status == dg.DagsterRunStatus.CANCELED
+        wait_for(lambda: b"RUN_CANCELED" in log.read_bytes(), "its last line")
+    assert not re.search(rb"Stack Trace|Traceback|Aborted", log.read_bytes())
 
 
 def test_the_daemon_runs_the_sensor_and_a_backfill(standin, market, home, tmp_path, webhook):

@@ -14,7 +14,10 @@ from nse_pipeline.orchestration.defs import (
 from nse_pipeline.orchestration.defs.alerts import failure_sensor
 from nse_pipeline.orchestration.defs.mirror import mirror_sensor, show_loads
 from nse_pipeline.orchestration.defs.resources import PipelineSettings, References
+from nse_pipeline.orchestration.private import log_interrupts_briefly
 from nse_pipeline.settings import Settings
+
+log_interrupts_briefly()  # here, since each run's process imports this
 
 
 def definitions() -> dg.Definitions:

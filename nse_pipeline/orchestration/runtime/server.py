@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.orchestration.defs.history import started_runs
 from nse_pipeline.orchestration.instance import open_instance
+from nse_pipeline.orchestration.private import shield_children
 from nse_pipeline.pages.links import Links
 from nse_pipeline.pages.server import serving
 from nse_pipeline.settings import Settings
@@ -45,7 +46,7 @@ def serve(settings: Settings, port: int, announce: Callable[[str, str], None]) -
             if not stopping.is_set():
                 stopping.set()
                 for run in started_runs(instance):
-                    with suppress(dg.DagsterError):  # Ctrl-C reaches the runs directly too
+                    with suppress(dg.DagsterError):  # it may just have ended
                         instance.run_launcher.terminate(run.run_id)
                 raise KeyboardInterrupt
 
@@ -55,7 +56,7 @@ def serve(settings: Settings, port: int, announce: Callable[[str, str], None]) -
                     announce(f"http://{HOST}:{port}", pages)
                     return
 
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in _stop_signals():
             stack.callback(signal.signal, number, signal.signal(number, stop))
         # Read again, since a relative path in `settings` meant the folder that we have left.
         pages = stack.enter_context(serving(Settings(), port + 1))
@@ -76,9 +77,18 @@ def require_free_ports(port: int) -> None:
             raise NsePipelineError("PORT_IN_USE", f"{fault} Choose another with --port.") from error
 
 
+def _stop_signals() -> list[signal.Signals]:
+    """A terminal that closes stops it too, except under nohup."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return numbers
+
+
 def _run_dagster(port: int) -> None:
     """`python -m dagster dev` in this process, so that its children end when it does."""
     command = f"dev -m nse_pipeline.definitions --host {HOST} --port {port} --log-level warning"
     sys.argv[1:] = command.split()
+    shield_children()
     with suppress(KeyboardInterrupt, SystemExit):
         runpy.run_module("dagster", run_name="__main__")
