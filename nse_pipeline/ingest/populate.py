@@ -89,9 +89,11 @@ def as_series(series: str) -> str:
     return series
 
 
-def capture(storage: Storage, instrument: Resolved, window: Span, series: str = "ALL") -> Capture:
+def capture(
+    storage: Storage, instrument: Resolved, window: Span, series: str, unattended: bool
+) -> Capture:
     """The capture step alone. It stores no bars, and raises once an unusable reply is archived."""
-    with Runner(storage, store=False, renew=False) as runner:
+    with Runner(storage, unattended, store=False, renew=False) as runner:
         request = Request(HISTORY, *window, instrument.provider_symbol, series)
         return runner.ask(request, instrument).require().load.capture
 

@@ -176,6 +176,17 @@ def test_a_mistyped_name_is_reported_and_the_rest_succeed(instance, monkeypatch,
     ]
 
 
+def test_the_rest_of_a_backfill_of_shares_leaves_a_blocking_site_alone(standin, instance):
+    started = now().timestamp()
+    instance.add_backfill(PartitionBackfill("b", BulkActionStatus.REQUESTED, False, {}, started))
+    instance.add_dynamic_partitions("instruments", ["FAKE0001"])
+    standin.script(HISTORY, 403, repeat=True)
+    nse.populate_daily_bars("FAKE0002")
+    tags = {"dagster/backfill": "b"}
+    result = run_job(instance, "populate_daily_bars", partition_key="FAKE0001", tags=tags)
+    assert len(standin.requests(HISTORY)) == 1 and "PAUSED" in failure(result).message
+
+
 def test_a_backfill_pauses_only_for_a_block_that_came_after_it(standin, instance):
     def launch(name):
         started = now().timestamp()

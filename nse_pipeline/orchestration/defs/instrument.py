@@ -79,7 +79,8 @@ def capture_op(
         start, end = request["window"]
         window = request_window(start, end, storage.settings.request_window_days)
         instrument = Resolved(**request["instrument"])
-        kept = populate.capture(storage, instrument, window, request["series"])
+        unattended = is_unattended(context.instance, context.run, storage)
+        kept = populate.capture(storage, instrument, window, request["series"], unattended)
         context.add_output_metadata(metadata.of_capture(kept, Links.of(storage.settings)))
 
 
