@@ -31,14 +31,20 @@ def status(require: str | None, as_json: bool) -> int:
             f"{found.last_bar} ({(today() - found.last_bar).days} days ago)"
         )
     actions = "; ".join(f"{name} {_newest(spans)}" for name, spans in found.actions_cover.items())
+    levels, lists, caps = found.index_levels, found.index_members, found.market_caps
+    listed = some_of([f"{name} of {day}" for name, day in lists.items()], _SHOWN)
     fields = {
         "bars": held,
         "next step": found.rebuild_advice,
         "market sessions": found.market_sessions,
         "missing sessions": _counted(found.missing_sessions),
+        "not loaded": _counted(found.not_loaded),
         "partial sessions": _counted([(day, day) for day in found.partial_sessions]),
         "corporate actions": actions or "none",
         "thin or absent for": describe_years(found.actions_thin),
+        "index levels": levels and f"{found.indices:,} indices, {describe_span(*levels)}",
+        "index members": listed,
+        "market caps": caps and describe_span(*caps),
         "last load": found.last_load and describe_moment(found.last_load),
         "paused": found.last_block,
         "paused datasets": found.paused_datasets,

@@ -10,7 +10,7 @@ from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, spans_of
 from nse_pipeline.domain.pauses import PAUSED_DATASETS, dataset_pauses
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import actions, bars, ledger, reminders
+from nse_pipeline.store import actions, bars, indices, ledger, market_caps, members, reminders
 from nse_pipeline.store.snapshot import Snapshot
 
 
@@ -28,9 +28,14 @@ class Status:
     last_bar: date | None
     market_sessions: int
     missing_sessions: list[Span]
+    not_loaded: list[Span]  # the longer holes between stored sessions
     partial_sessions: list[date]
     actions_cover: dict[str, list[Span]]
     actions_thin: dict[str, list[tuple[int, int]]]  # by segment, each run's first and last year
+    indices: int
+    index_levels: Span | None
+    index_members: dict[str, date]  # the day of each index's newest list
+    market_caps: Span | None
     last_load: datetime | None
     last_block: str | None  # the pauses of hosts, and how to end them
     paused_datasets: str | None  # the same for datasets that a working host refuses
@@ -51,9 +56,7 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
     with database.read() as connection:
         snapshot = Snapshot(connection, None, None)
         calendar = snapshot.coverage.calendar
-        unlinked = (
-            day for span in (*calendar.gaps(), *calendar.missing()) for day in days_in(*span)
-        )
+        unlinked = (day for gap in calendar.gaps() for day in days_in(*gap))
         extents = bars.extents(connection).values()
         covered: dict[str, set[date]] = {}
         for span in actions.coverage(connection):
@@ -71,10 +74,15 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
             first_bar=min((first for first, _ in extents), default=None),
             last_bar=max((last for _, last in extents), default=None),
             market_sessions=len(calendar.days),
-            missing_sessions=spans_of(unlinked),
+            missing_sessions=calendar.missing(),
+            not_loaded=spans_of(day for day in unlinked if calendar.state(day) == "not_loaded"),
             partial_sessions=[s.day for s in calendar.sessions.values() if not s.whole],
             actions_cover={scope: spans_of(days) for scope, days in sorted(covered.items())},
             actions_thin=thin_years(connection),
+            indices=indices.count(connection),
+            index_levels=indices.extent(connection),
+            index_members=members.newest_lists(connection),
+            market_caps=market_caps.extent(connection),
             last_load=next((load.stored_at for load in ledger.last_commit(connection)), None),
             last_block=reminders.pause_notice(database) or None,
             paused_datasets=" ".join(pause.message for pause in refused) or None,

@@ -1,17 +1,20 @@
 """Index levels as each file gave them, and the indices that their linked names make."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from nse_pipeline.domain.bars import NULL, ints
 from nse_pipeline.domain.days import DAY, Span, spans_of
 from nse_pipeline.domain.indices import (
+    FIGURES,
     LONGEST_CLOSURE,
     Index,
     Level,
@@ -60,6 +63,17 @@ def indices(connection: Connection, known: int | None = None) -> list[Index]:
     return sorted(found, key=lambda index: index_key(index.symbol))
 
 
+def extent(connection: Connection) -> Span | None:
+    """The first and the last day with a level."""
+    ends = (sa.select(end(observations.c.date)) for end in (sa.func.min, sa.func.max))
+    first, last = map(connection.scalar, ends)  # apart, or SQLite reads every row
+    return (first, last) if first and last else None
+
+
+def count(connection: Connection) -> int:
+    return connection.scalar(sa.select(sa.func.count(index_names.c.present.distinct()))) or 0
+
+
 def observed(
     connection: Connection, index: Index, start: date, end: date, known: int | None = None
 ) -> pa.Table:
@@ -72,6 +86,26 @@ def observed(
     order = [(name, "ascending") for name in ("date", "source", "load_id", "line")]
     order[2] = ("load_id", "descending")
     return bulk.fetch(connection, query, _SCHEMA).sort_by(order)
+
+
+def news(connection: Connection, start: date, end: date) -> tuple[Counter[int], Counter[int]]:
+    """By load, how many levels of these days were new, and how many replaced other figures."""
+    query = sa.select(*observations.c).where(observations.c.date.between(start, end))
+    table = bulk.fetch(connection, query, _SCHEMA)
+    names = ints(pc.index_in(table["name_key"], pc.unique(table["name_key"])))
+    sources, loads = ints(table["source"]), ints(table["load_id"])
+    keys = np.stack([names, ints(table["date"]), sources == LevelSource.TOTAL_RETURN])
+    order = np.lexsort([loads, *keys])
+    first = np.asarray(np.diff(keys[:, order], prepend=NULL).any(axis=0))
+    # Each level's ranks lie below the last one's, so the running minimum starts afresh for each.
+    ranks = sources[order] - len(LevelSource) * first.cumsum()
+    stood = ranks == np.minimum.accumulate(ranks)
+    order, first = order[stood], first[stood]
+    differs = np.zeros_like(first)
+    for name in FIGURES:
+        values = ints(table[name])[order]
+        differs[1:] |= (values[:-1] != NULL) & (values[:-1] != values[1:])
+    return Counter(loads[order[first]].tolist()), Counter(loads[order[differs & ~first]].tolist())
 
 
 def _by(table: Any, known: int | None) -> Any:
@@ -120,8 +154,8 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     names = dict(connection.execute(sa.select(index_names.c.name_key, index_names.c.present)).all())
     links = set(rows.select(connection, index_links, Link))
     days = _days_near(connection, {level.date for parsed in batch for level in parsed.of(Level)})
-    observed = ((*level, parsed.load.id) for parsed in batch for level in parsed.of(Level))
-    bulk.store(connection, observations, pa.table([*zip(*observed, strict=True)], schema=_SCHEMA))
+    given = ((*level, parsed.load.id) for parsed in batch for level in parsed.of(Level))
+    bulk.store(connection, observations, pa.table([*zip(*given, strict=True)], schema=_SCHEMA))
     for parsed in batch:
         levels, load_id = parsed.of(Level), parsed.load.id
         if new := {level.name_key: "" for level in levels if level.name_key not in names}:

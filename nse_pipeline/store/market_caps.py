@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from nse_pipeline.domain.bars import UNITS_PER_RUPEE, Mask, ints
-from nse_pipeline.domain.days import EARLIEST, LATEST
+from nse_pipeline.domain.days import EARLIEST, LATEST, Span
 from nse_pipeline.domain.records import Load
 from nse_pipeline.store import bulk
 from nse_pipeline.store.database import Connection
@@ -54,6 +54,13 @@ def symbols(connection: Connection, among: Collection[str] | None = None) -> lis
     if among is not None:
         query = query.where(bulk.among(connection, market_caps.c.symbol, among))
     return list(connection.scalars(query))
+
+
+def extent(connection: Connection) -> Span | None:
+    """The first and the last day with a figure."""
+    day = market_caps.c.date
+    first, last = connection.execute(sa.select(sa.func.min(day), sa.func.max(day))).one()
+    return (first, last) if first and last else None
 
 
 def changes(

@@ -1,5 +1,6 @@
 """The lists of an index's members, each as it was on its day."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import date
 
@@ -15,9 +16,9 @@ from nse_pipeline.store.tables.indices import index_lists, index_members
 def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     for parsed in batch:
         [listed], load_id = parsed.of(MemberList), parsed.load.id
-        earlier = [row for row in lists(connection, [listed.name]) if row[0] <= listed.day]
-        if earlier and members(connection, earlier[-1][1]) == sorted(parsed.of(Member)):
-            members_load = earlier[-1][1]
+        earlier = _list_before(connection, listed.name, listed.day, load_id)
+        if earlier and members(connection, earlier) == sorted(parsed.of(Member)):
+            members_load = earlier
         else:
             members_load = load_id
             rows.insert(connection, index_members, parsed.of(Member), load_id)
@@ -33,6 +34,31 @@ def lists(
     query = sa.select(column.day, column.members_load).where(column.name.in_(names))
     query = query if known is None else query.where(column.load_id <= known)
     return [tuple(row) for row in connection.execute(query.order_by(column.day, column.load_id))]
+
+
+def newest_lists(connection: Connection) -> dict[str, date]:
+    """The day of each index's newest list."""
+    name, day = index_lists.c.name, sa.func.max(index_lists.c.day)
+    query = sa.select(name, day).where(name != "").group_by(name).order_by(name)
+    return dict(connection.execute(query).all())
+
+
+def news(connection: Connection) -> Counter[int]:
+    """By load, how many of its members were not in the index's list before it."""
+    column, found = index_lists.c, Counter[int]()
+    changed = sa.select(column.load_id, column.name, column.day)
+    changed = changed.where(column.members_load == column.load_id)
+    for load_id, name, day in connection.execute(changed).all():
+        earlier = _list_before(connection, name, day, load_id)
+        before = {member.symbol for member in members(connection, earlier)} if earlier else set()
+        found[load_id] = sum(member.symbol not in before for member in members(connection, load_id))
+    return found
+
+
+def _list_before(connection: Connection, name: str, day: date, load_id: int) -> int | None:
+    """The load with the members that stood on that day, before this load came."""
+    earlier = [load for listed, load in lists(connection, [name], load_id - 1) if listed <= day]
+    return earlier[-1] if earlier else None
 
 
 def members(connection: Connection, load_id: int) -> list[Member]:

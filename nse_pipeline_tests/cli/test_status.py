@@ -1,3 +1,6 @@
+import re
+from datetime import date
+
 import pytest
 
 import nse_pipeline as nse
@@ -40,3 +43,33 @@ def test_years_with_bars_and_no_list_of_actions_are_named(tmp_path, shown):
     )
     assert nse.status().actions_thin == {"main": [(2024, 2024)]}
     assert "the main board in 2024" in shown()
+
+
+def test_a_long_hole_is_not_loaded_and_only_a_short_one_is_missing(tmp_path, shown):
+    sessions = invent_market("2024-01-01", "2024-03-06", shares=6).sessions
+    days = [date(2024, 1, 1), date(2024, 3, 4), date(2024, 3, 6)]
+    kept = Market(sessions={day: sessions[day] for day in days})
+    nse.import_files(writers.write_days(tmp_path / "files", kept))
+    found = nse.status()
+    assert found.missing_sessions == [(date(2024, 3, 5), date(2024, 3, 5))]
+    assert found.not_loaded == [(date(2024, 1, 2), date(2024, 3, 3))]
+    assert re.search(r"not loaded +2024-01-02 to 2024-03-03", shown())
+
+
+def test_index_levels_members_and_market_caps_are_shown_and_counted(standin, clock, shown):
+    assert not re.search("(?m)^(index|market caps)", shown())
+    standin.market = invent_market("2026-09-07", "2026-09-08", shares=3)
+    span = date(2026, 9, 7), date(2026, 9, 8)
+    nse.sync(None, *span)
+    found, out = nse.status(), shown()
+    assert (found.index_levels, found.market_caps, len(found.index_members)) == (span, span, 5)
+    assert re.search(rf"index levels +{found.indices} indices, 2026-09-07 to 2026-09-08", out)
+    assert re.search(r"index members +nifty50 of 2026-10-14, .* and 2 more", out)
+    assert re.search(r"market caps +2026-09-07 to 2026-09-08", out)
+
+    kinds = {"index_levels", "index", "bundle"}
+    first = [row for row in nse.list_captures() if row.kind in kinds and row.rows]
+    assert {row.kind for row in first} == kinds and all(row.inserted == row.rows for row in first)
+    nse.sync(None, *span, refresh=True)
+    again = [row for row in nse.list_captures() if row.kind in kinds and row not in first]
+    assert len(again) == len(first) and not any(row.inserted or row.revised for row in again)

@@ -260,3 +260,14 @@ def test_every_real_file_cell_for_cell(real_data):
     assert (str(fifty.index[0].date()), fifty.index[-1].year) == ("1990-07-03", 2026)
     assert fifty.loc["2023-04-06", "pe"] == 20.72 and "2023-06-04" not in fifty.index
     assert_view_equals_read()
+
+
+def test_captures_count_their_new_and_revised_levels(database):
+    day, before = "2024-01-02", "2024-01-01"
+    imported(daily(day, ("One", 100, 1), ("Two", 200, 1)))
+    imported(daily(day, ("One", 100, 1), ("Two", 201, 2), ("Three", 300, 1)))
+    imported(provided("One", {before: 99, day: 105}))  # trusted less than the daily file
+    imported(total_return("One", {"02 Jan 2024": 150}))
+    counts = [(row.inserted, row.revised) for row in nse.list_captures()]
+    assert counts == [(2, 0), (1, 1), (1, 0), (1, 0)]
+    assert [row.inserted for row in nse.list_captures(before, before)] == [1]

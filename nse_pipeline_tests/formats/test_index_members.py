@@ -41,6 +41,7 @@ def test_the_last_list_on_or_before_the_day_answers(database):
     with Storage().database.read() as connection:
         newest = {symbol: industry for symbol, _, industry in members.industries(connection)}
     assert newest == {"A": "AUTO", "B": "Banks", "C": "Cement"}
+    assert [row.inserted for row in nse.list_captures()] == [2, 2, 0]
     assert nse.verify().problems == []
 
 
