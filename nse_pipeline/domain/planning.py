@@ -135,11 +135,11 @@ class _Planner(NamedTuple):
     def cheaper_way(self) -> tuple[set[date], list[Request]]:
         """The days to take from market files, and the windows to ask for."""
         days, windows = set(self.wanted.days), dict[Share, OpenDays]()
-        answered = {request.subject for request in self.asked if request.kind == HISTORY}
+        had_windows = {request.subject for request in self.asked if request.kind == HISTORY}
         for share, lacking in self.stored.shares.items():
             if not share.listed:
                 days.update(lacking.days)
-            elif share.symbol in answered:
+            elif share.symbol in had_windows:
                 days.update(lacking.gaps)  # NSE's history has holes that its daily files do not
             else:
                 windows[share] = lacking
@@ -180,8 +180,8 @@ class _Planner(NamedTuple):
 
         def may_stand_in(day: date) -> bool:
             expected = states[day] == "missing" or (is_weekday(day) and day < self.today)
-            tried = Request(PRICES, day, day) in self.asked
-            return day not in sessions and expected and tried and self.lacks(DELIVERY, day)
+            asked = Request(PRICES, day, day) in self.asked
+            return day not in sessions and expected and asked and self.lacks(DELIVERY, day)
 
         # What stands in for a weekday's prices goes first, since it may prove a weekend closed.
         first = [Request(DELIVERY, day, day) for day in open_days if may_stand_in(day)]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
-from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, by_extra, lacks
+from nse_pipeline.datasets.catalog import DATASETS, by_extra, lacks
 from nse_pipeline.domain.calendar import Calendar
 from nse_pipeline.domain.days import Span, days_in, describe_span, is_weekday, spans_of, today
 from nse_pipeline.domain.open_days import RECENT_DAYS
@@ -13,13 +13,12 @@ from nse_pipeline.domain.planning import Stored, Wanted
 from nse_pipeline.domain.records import NO_SUCH_FILE
 from nse_pipeline.domain.requests import HISTORY, PRICES, PROBE, Request
 from nse_pipeline.domain.wording import some_of
-from nse_pipeline.ingest.runner import Outcome, Runner, name_of
+from nse_pipeline.ingest.runner import OF_BARS, Outcome, Runner, name_of
 from nse_pipeline.ingest.stored import read_stored
 from nse_pipeline.loading.summary import Failure, Summary
 
 _SHOWN = 5
 _PAGE = "NON_CSV_RESPONSE"  # NSE can send a web page for a file that is not published yet
-_OF_BARS = (HISTORY, *DAILY_KINDS)
 
 
 @dataclass
@@ -30,14 +29,14 @@ class Review(Summary):
 def review(runner: Runner, wanted: Wanted) -> Review:
     """Bars that are lacking are failures. Lists and actions are too, if no bars were wanted."""
     result, for_bars = Review(), bool(wanted.days or wanted.shares)
-    bars = [outcome for outcome in runner.outcomes if outcome.request.kind in _OF_BARS]
+    bars = [outcome for outcome in runner.outcomes if outcome.request.kind in OF_BARS]
     lacking = {
         name_of(request): error
         for request, _, _, error in runner.outcomes
-        if error and request.kind not in (*_OF_BARS, PROBE) and error not in runner.stopped.values()
+        if error and request.kind not in (*OF_BARS, PROBE) and error not in runner.stopped.values()
     }
     for host, error in runner.stopped.items():
-        lost = [DATASETS[kind] for kind in wanted.kinds if kind not in _OF_BARS]
+        lost = [DATASETS[kind] for kind in wanted.kinds if kind not in OF_BARS]
         titles = " or ".join(dataset.title for dataset in lost if dataset.host == host)
         if runner.cut_short or not for_bars:
             result.failures.append(Failure("NSE", error.reason, error.message))
@@ -53,7 +52,8 @@ def review(runner: Runner, wanted: Wanted) -> Review:
         else:
             result.failures.append(Failure(subject, error.reason, error.message))
     nothing_came = all(outcome.error for outcome in (bars if for_bars else runner.outcomes))
-    if runner.cut_short or (nothing_came and result.failures[len(result.missing_sessions) :]):
+    faulty = any(failure.reason != "MISSING_SESSION" for failure in result.failures)
+    if runner.cut_short or (nothing_came and faulty):
         result.status = "FAILED"
     result.count(runner.loader.loads)
     return result
@@ -84,9 +84,8 @@ def _bad_replies(bars: list[Outcome], calendar: Calendar, notes: list[str]) -> I
         if kind != "failed" or not error:
             continue
         state = None if request.kind == HISTORY else calendar.state(request.day)
-        if state == "closed" or calendar.has(request.kind, request.day):
-            continue
-        if _is_late_extra(request, error.reason):
+        needless = state == "closed" or calendar.has(request.kind, request.day)
+        if needless or _is_late_extra(request, error.reason):
             continue
         if request.kind == PRICES and state == "session":
             notes.append(f"{request.day} is stored from its file of delivery. {error.message}")
@@ -103,10 +102,8 @@ def _moved_path(
     prices: dict[date, Outcome], calendar: Calendar, days: set[date], held: set[date]
 ) -> Iterator[Failure]:
     runs = ((span, set(days_in(*span))) for span in calendar.unserved)
-    spans, cause = (
-        [s for s, run in runs if run & days and not run & held],
-        "longer than any holiday",
-    )
+    spans = [span for span, run in runs if run & days and not run & held]
+    cause = "longer than any holiday"
     if not spans:
         absent = (day for day, outcome in prices.items() if outcome.kind == "absent")
         known = (day for day in absent if day < today() and calendar.has(PRICES, day))

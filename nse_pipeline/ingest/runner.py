@@ -40,6 +40,7 @@ from nse_pipeline.sources.retries import RequestFailed
 from nse_pipeline.store import reminders
 from nse_pipeline.store.database import Database
 
+OF_BARS = (HISTORY, *DAILY_KINDS)  # a job that wants bars has failed without these
 KNOWN_SESSION = date(2024, 10, 18)  # for when any file that exists will do
 
 
@@ -139,7 +140,7 @@ class Runner(ExitStack):
                     self._ask_window(request, instruments)
                 else:
                     self.ask(request)
-                if DATASETS[kind].host in self.stopped and kind in (HISTORY, *DAILY_KINDS):
+                if DATASETS[kind].host in self.stopped and kind in OF_BARS:
                     self.cut_short = True
                     break
         self.loader.settle()
@@ -279,7 +280,10 @@ class Runner(ExitStack):
             if dataset.host == "site" or dataset.kind == PRICES or not self._serves_prices():
                 self._stop(dataset.host, "block", error)
                 return
-        except NsePipelineError as unanswered:  # the next run's first request will tell
+        except (
+            TransportError,
+            ContentError,
+        ) as unanswered:  # the next run's first request will tell
             self.stopped[dataset.host], cause = unanswered, f"{cause}."
         else:
             cause += f", but {HOST_NAMES[dataset.host]} still serves prices."

@@ -14,7 +14,6 @@ from nse_pipeline.domain.identity import clean_name
 from nse_pipeline.domain.records import Capture
 from nse_pipeline.errors import ContentError, InstrumentError, NsePipelineError, UsageError
 from nse_pipeline.ingest import populate
-from nse_pipeline.ingest.populate import as_series
 from nse_pipeline.ingest.resolve import Resolver
 from nse_pipeline.ingest.runner import Runner
 from nse_pipeline.loading import loader
@@ -34,7 +33,7 @@ from nse_pipeline.store import ledger
 _CHECKS = checks.specs("instrument_bars", shares.CHECKS, by_instrument)
 
 
-class Request(dg.Config):
+class WindowConfig(dg.Config):
     # Blank defaults, unlike None, are written out in the launchpad.
     start: str | None = Field("", description="The first day, YYYY-MM-DD. Blank: 30 days back.")
     end: str | None = Field("", description="The last day, YYYY-MM-DD. Blank: today in India.")
@@ -45,11 +44,11 @@ class Request(dg.Config):
 
 
 @dg.config_mapping
-def _refuse_bad_request(config: Request) -> dict[str, Any]:
+def _refuse_bad_request(config: WindowConfig) -> dict[str, Any]:
     """Runs at launch, so a bad window makes no run at all."""
     try:
         config.window(Settings())
-        as_series(config.series)
+        populate.as_series(config.series)
     except NsePipelineError as error:
         raise Failed(error) from None
     return {"resolve": {"config": config.model_dump()}}
@@ -57,7 +56,7 @@ def _refuse_bad_request(config: Request) -> dict[str, Any]:
 
 @dg.op(name="resolve", description="Finds the symbol that NSE may be asked for.")
 def resolve_op(
-    context: dg.OpExecutionContext, config: Request, settings: PipelineSettings
+    context: dg.OpExecutionContext, config: WindowConfig, settings: PipelineSettings
 ) -> dict[str, Any]:
     with settings.storage() as storage:
         name, window = _named(context), config.window(storage.settings)
@@ -67,7 +66,7 @@ def resolve_op(
         return {
             "instrument": asdict(resolved),
             "window": [*map(str, window)],
-            "series": as_series(config.series),
+            "series": populate.as_series(config.series),
         }
 
 
