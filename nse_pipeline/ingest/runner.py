@@ -295,6 +295,8 @@ class Runner(ExitStack):
         set_dataset_pause(self.storage.database, name, cause)
 
     def _serves_prices(self) -> bool:
+        if any(pause.kind == "block" for pause in reminders.pauses(self.storage.database, "files")):
+            return False  # a known block needs no probe
         day = max(self.storage.calendar().days, default=KNOWN_SESSION)
         return self.nse.serves(DATASETS[PRICES].path(Request(PRICES, day, day)))
 

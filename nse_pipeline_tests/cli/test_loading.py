@@ -79,7 +79,7 @@ def test_a_dry_run_prints_the_plan_and_its_cost(standin, capsys, monkeypatch):
 def test_sync_exits_by_how_much_was_done(standin, as_json):
     assert as_json("sync", "FAKE0001", "NOSUCH", *WEEK)[0] == 3
     assert as_json("sync", "NOSUCH", *WEEK)[0] == 1
-    standin.script("*bhav*", 403)
+    standin.script("*BhavCopy*", 403)
     code, result = as_json("sync", *WEEK)
     assert (code, result["status"], result["failure_reason"]) == (1, "FAILED", "FILE_HTTP_403")
     code, result = as_json("sync", *WEEK)
