@@ -129,6 +129,21 @@ def test_the_next_tick_tries_again_after_the_network_dropped(
     assert nse.status().bars == 3 * 13
 
 
+@pytest.mark.slow
+def test_an_extra_that_is_always_refused_never_makes_prices_late(standin, instance):
+    nse.sync(start=ago(3), end=ago(2))
+    standin.log.clear()
+    standin.script("*ind_close_all*", 403, repeat=True)
+    standin.withhold(ago(0))
+    sensor = Sensor(instance, "market_sensor")
+    sensor.tick()
+    standin.publish(ago(0))
+    sensor.tick()
+    assert sensor.result.success and nse.status(ago(0)).required_day_is_in
+    assert sensor.tick() == "NSE has published nothing new."
+    assert len(standin.requests("*ind_close_all*")) == 1
+
+
 def test_a_look_ends_in_time_when_nse_hangs(standin, instance, monkeypatch):
     monkeypatch.setattr("nse_pipeline.orchestration.defs.automation._LOOK_SECONDS", 0.2)
     standin.script("*", Answer(delay=3600))
@@ -141,7 +156,7 @@ def test_a_sync_that_keeps_failing_is_tried_seldom_and_told_once(
     standin, instance, monkeypatch, webhook
 ):
     monkeypatch.setenv("NSE_PIPELINE_WATCHLIST", "FAKE0001")
-    standin.script(HISTORY, 404, repeat=True)
+    standin.script(HISTORY, 404, repeat=True)  # and a year is too many daily files
     sensor, failures = Sensor(instance, "watchlist_sensor"), Sensor(instance, "failure_sensor")
     for _ in range(6):
         failures.tick()
@@ -159,6 +174,17 @@ def test_a_mistyped_name_is_reported_and_the_rest_succeed(instance, monkeypatch,
     assert [(told["event"], "FAEK0002" in told["text"]) for told in webhook] == [
         ("check_failed", True)
     ]
+
+
+def test_the_rest_of_a_backfill_of_shares_leaves_a_blocking_site_alone(standin, instance):
+    started = now().timestamp()
+    instance.add_backfill(PartitionBackfill("b", BulkActionStatus.REQUESTED, False, {}, started))
+    instance.add_dynamic_partitions("instruments", ["FAKE0001"])
+    standin.script(HISTORY, 403, repeat=True)
+    nse.populate_daily_bars("FAKE0002")
+    tags = {"dagster/backfill": "b"}
+    result = run_job(instance, "populate_daily_bars", partition_key="FAKE0001", tags=tags)
+    assert len(standin.requests(HISTORY)) == 1 and "PAUSED" in failure(result).message
 
 
 def test_a_backfill_pauses_only_for_a_block_that_came_after_it(standin, instance):
