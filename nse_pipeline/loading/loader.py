@@ -17,7 +17,7 @@ from nse_pipeline.store.database import savepoint
 
 log = logging.getLogger(__name__)
 
-_BATCH_ROWS = 150_000
+_BATCH_ROWS = 250_000
 _BATCH_FILES = 200
 
 

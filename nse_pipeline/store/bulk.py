@@ -16,7 +16,7 @@ from nse_pipeline.store.database import Connection, damaged
 from nse_pipeline.store.tables.columns import Day, Money
 
 _SEPARATOR = "\x1f"  # no symbol holds a control character
-_ROWS_PER_STATEMENT = 100  # binding holds the GIL, which the parsing thread is waiting for
+_ROWS_PER_STATEMENT = 500  # binding holds the GIL, which the parsing thread is waiting for
 
 
 def listed(connection: Connection, values: Iterable[str]) -> sa.TableValuedAlias:
