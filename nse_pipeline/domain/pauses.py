@@ -1,17 +1,14 @@
 """How long unattended work leaves alone a host of NSE, or one dataset that it refuses."""
 
-import json
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from nse_pipeline.domain.days import describe_moment, now
+from nse_pipeline.domain.days import describe_moment
 
 Host = Literal["site", "files"]
 Trouble = Literal["block", "outage"]
 
 HOST_NAMES: dict[Host, str] = {"site": "NSE's site", "files": "NSE's files host"}
-PAUSED_DATASETS = "paused datasets"  # the reminder that holds them all
 # Just under a day, so that a job which runs daily is not held back a second time.
 _WAITS = {"block": timedelta(hours=23), "outage": timedelta(minutes=30)}
 
@@ -49,16 +46,3 @@ class DatasetPause(NamedTuple):
     def message(self) -> str:
         until = describe_moment(self.until)
         return f"Unattended requests for {self.name} are paused until {until}. {self.cause}"
-
-
-def dataset_pauses(reminder: str | None) -> dict[str, DatasetPause]:
-    """Those in force, by name."""
-    kept = (
-        DatasetPause(name, datetime.fromisoformat(since), cause)
-        for name, since, cause in json.loads(reminder or "[]")
-    )
-    return {pause.name: pause for pause in kept if pause.since <= now() < pause.until}
-
-
-def as_reminder(pauses: Mapping[str, DatasetPause]) -> str | None:
-    return json.dumps(list(pauses.values()), default=str) if pauses else None

@@ -14,7 +14,7 @@ from nse_pipeline.domain.days import DAY, describe_moment, is_weekday, now, toda
 from nse_pipeline.domain.pauses import HOST_NAMES
 from nse_pipeline.domain.requests import PRICES, ByRange, EachSession, Nightly, Request
 from nse_pipeline.errors import StorageError, TransportError
-from nse_pipeline.ingest.runner import KNOWN_SESSION, Outcome, Runner, name_of, set_dataset_pause
+from nse_pipeline.ingest.runner import KNOWN_SESSION, Outcome, Runner, name_of
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.loading.summary import Progress, quiet
 from nse_pipeline.settings import PREFIX, Settings
@@ -157,6 +157,6 @@ def _end_pauses(settings: Settings, trials: list[Trial], runner: Runner) -> Iter
                 yield f"{HOST_NAMES[pause.host]} answers again, so its pause is over."
         for outcome in runner.outcomes:
             if not outcome.error:
-                set_dataset_pause(database, name_of(outcome.request), None)
+                reminders.set_dataset_pause(database, name_of(outcome.request), None)
     except StorageError as error:
         yield f"The database cannot be used ({error.reason}). `nse-pipeline status` says why."

@@ -15,15 +15,7 @@ from nse_pipeline.datasets.renames import RENAMES
 from nse_pipeline.domain.calendar import LONGEST_HOLIDAY
 from nse_pipeline.domain.days import is_weekday, now
 from nse_pipeline.domain.gate import Resolved
-from nse_pipeline.domain.pauses import (
-    HOST_NAMES,
-    PAUSED_DATASETS,
-    DatasetPause,
-    Host,
-    Trouble,
-    as_reminder,
-    dataset_pauses,
-)
+from nse_pipeline.domain.pauses import HOST_NAMES, Host, Trouble
 from nse_pipeline.domain.planning import Wanted, plan
 from nse_pipeline.domain.records import NO_SUCH_FILE, Capture, Load, Parsed
 from nse_pipeline.domain.requests import HISTORY, PRICES, Request
@@ -38,7 +30,6 @@ from nse_pipeline.settings import PREFIX
 from nse_pipeline.sources.nse import BOOTSTRAP, USE_IMPORT, NseClient, Reply
 from nse_pipeline.sources.retries import RequestFailed
 from nse_pipeline.store import reminders
-from nse_pipeline.store.database import Database
 
 OF_BARS = (HISTORY, *DAILY_KINDS)  # a job that wants bars has failed without these
 KNOWN_SESSION = date(2024, 10, 18)  # for when any file that exists will do
@@ -48,16 +39,6 @@ def name_of(request: Request) -> str:
     """What is given up or paused as one: a daily dataset, or one subject of any other."""
     title = ASKED_AS[request.kind].title
     return f"{title} ({request.subject})" if request.subject else title
-
-
-def set_dataset_pause(database: Database, name: str, cause: str | None) -> None:
-    """No cause ends it."""
-    pauses = dataset_pauses(reminders.recall(database, PAUSED_DATASETS))
-    if cause:
-        pauses[name] = DatasetPause(name, now(), cause)
-    elif not pauses.pop(name, None):
-        return
-    reminders.remember(database, PAUSED_DATASETS, as_reminder(pauses))
 
 
 class Outcome(NamedTuple):
@@ -241,7 +222,7 @@ class Runner(ExitStack):
         database = self.storage.database
         if notice := reminders.pause_notice(database, host):
             self.stopped.setdefault(host, TransportError("PAUSED", notice))
-        elif pause := dataset_pauses(reminders.recall(database, PAUSED_DATASETS)).get(name):
+        elif pause := reminders.dataset_pauses(database).get(name):
             self.refused.setdefault(name, TransportError("PAUSED", pause.message))
             self._failing.add(name)
 
@@ -254,7 +235,7 @@ class Runner(ExitStack):
         elif not reply.is_page:
             self._bad_in_a_row[dataset.kind] = 0
             reminders.end_pause(self.storage.database, dataset.host)
-            set_dataset_pause(self.storage.database, name_of(request), None)
+            reminders.set_dataset_pause(self.storage.database, name_of(request), None)
         elif dataset.kind not in DAILY_KINDS or is_weekday(request.day):
             self._count_bad(dataset, request, "block", cause)
 
@@ -280,10 +261,8 @@ class Runner(ExitStack):
             if dataset.host == "site" or dataset.kind == PRICES or not self._serves_prices():
                 self._stop(dataset.host, "block", error)
                 return
-        except (
-            TransportError,
-            ContentError,
-        ) as unanswered:  # the next run's first request will tell
+        except (TransportError, ContentError) as unanswered:
+            # The next run's first request will tell.
             self.stopped[dataset.host], cause = unanswered, f"{cause}."
         else:
             cause += f", but {HOST_NAMES[dataset.host]} still serves prices."
@@ -292,7 +271,7 @@ class Runner(ExitStack):
         name = name_of(request)
         self.refused[name] = TransportError(error.reason, cause, error.status, error.url)
         self._failing.add(name)
-        set_dataset_pause(self.storage.database, name, cause)
+        reminders.set_dataset_pause(self.storage.database, name, cause)
 
     def _serves_prices(self) -> bool:
         if any(pause.kind == "block" for pause in reminders.pauses(self.storage.database, "files")):

@@ -6,16 +6,13 @@ from decimal import Decimal
 
 import pyarrow.compute as pc
 
-from nse_pipeline.datasets.index_levels import INDEX_LEVELS
-from nse_pipeline.datasets.members import MEMBERS
 from nse_pipeline.domain.bars import MONEY, VALUES, rupees
 from nse_pipeline.domain.days import EARLIEST, LATEST, DateLike, as_range, india_day
-from nse_pipeline.domain.records import CaptureRow, Load
+from nse_pipeline.domain.records import CaptureRow
 from nse_pipeline.domain.rereads import corrections
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
-from nse_pipeline.store import bars, indices, ledger, members, rereads
-from nse_pipeline.store.database import Connection
+from nse_pipeline.store import bars, ledger, rereads
 
 
 @dataclass(frozen=True)
@@ -40,29 +37,13 @@ def list_captures(
     """
     first, last = as_range(start, end)
     with open_snapshot(settings, []) as snapshot:
-        history = ledger.history(snapshot.connection)
-        wanted = {
-            row.id
-            for row in CaptureRow.of(history)
-            if (row.first_date or india_day(row.retrieved_at)) <= (last or LATEST)
-            and (row.last_date or india_day(row.retrieved_at)) >= (first or EARLIEST)
-        }
-        loads = [load for load in history if load.capture.id in wanted]
-        _count_index_rows(snapshot.connection, loads)
-    return CaptureRow.of(loads)
-
-
-def _count_index_rows(connection: Connection, loads: list[Load]) -> None:
-    """The ledger keeps no counts for an index's levels or members, so they come from the rows."""
-    levels = [load for load in loads if load.dataset == INDEX_LEVELS.kind]
-    if days := [day for load in levels for day in (load.first_date, load.last_date) if day]:
-        new, revised = indices.news(connection, min(days), max(days))
-        for load in levels:
-            load.inserted, load.revised = new[load.id], revised[load.id]
-    if lists := [load for load in loads if load.dataset == MEMBERS.kind]:
-        new = members.news(connection)
-        for load in lists:
-            load.inserted = new[load.id]
+        found = CaptureRow.of(ledger.history(snapshot.connection))
+    return [
+        row
+        for row in found
+        if (row.first_date or india_day(row.retrieved_at)) <= (last or LATEST)
+        and (row.last_date or india_day(row.retrieved_at)) >= (first or EARLIEST)
+    ]
 
 
 def list_corrections(

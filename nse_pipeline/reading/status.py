@@ -7,7 +7,6 @@ from nse_pipeline.adjusting.thin_lists import thin_years
 from nse_pipeline.datasets.catalog import DELIVERY_KINDS
 from nse_pipeline.domain.calendar import LONGEST_LOST_DAYS
 from nse_pipeline.domain.days import DateLike, Span, as_day, days_in, spans_of
-from nse_pipeline.domain.pauses import PAUSED_DATASETS, dataset_pauses
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import actions, bars, indices, ledger, market_caps, members, reminders
@@ -52,7 +51,7 @@ def status(require: DateLike | None = None, *, settings: Settings | None = None)
     """
     storage = Storage(settings)
     database, archive = storage.database, storage.archive
-    refused = dataset_pauses(reminders.recall(database, PAUSED_DATASETS)).values()
+    refused = reminders.dataset_pauses(database).values()
     with database.read() as connection:
         snapshot = Snapshot(connection, None, None)
         calendar = snapshot.coverage.calendar

@@ -148,7 +148,7 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
         _add_namings(connection, given, with_bars=False)
     for parsed in batch:
         load, capture = parsed.load, parsed.load.capture
-        _add(connection, tables.renames, parsed.of(Rename), load.id, key=3)
+        load.inserted += _add(connection, tables.renames, parsed.of(Rename), load.id, key=3)
         _add_list(connection, parsed)
         decided = {row.subject: row for row in parsed.of(Decision)}
         rows.insert(connection, tables.decisions, decided.values(), load.id)
@@ -167,18 +167,19 @@ def refresh(connection: Connection) -> None:
 
 def _add(
     connection: Connection, table: sa.Table, facts: Sequence[rows.Row], load_id: int, key: int
-) -> None:
-    """Stores the facts that are new, going by their first `key` fields."""
-    if facts:
-        known = {row[:key] for row in rows.select(connection, table, type(facts[0]))}
-        rows.insert(connection, table, {fact for fact in facts if fact[:key] not in known}, load_id)
+) -> int:
+    """Stores and counts the facts that are new, going by their first `key` fields."""
+    known = {row[:key] for row in rows.select(connection, table, type(facts[0]))} if facts else ()
+    new = {fact for fact in facts if fact[:key] not in known}
+    rows.insert(connection, table, new, load_id)
+    return len(new)
 
 
 def _add_list(connection: Connection, parsed: Parsed) -> None:
     table, load_id = tables.listed_symbols, parsed.load.id
     for whole in parsed.of(ListedSymbols):
         listed = {row.symbol: row._replace(dated=whole.dated) for row in parsed.of(Listing)}
-        _add(connection, tables.listings, list(listed.values()), load_id, key=5)
+        parsed.load.inserted = _add(connection, tables.listings, [*listed.values()], load_id, key=5)
         last = sa.select(table.c.fetched, table.c.symbols).where(table.c.board == whole.board)
         newest = last.order_by(table.c.dated.desc(), table.c.load_id.desc()).limit(1)
         if connection.execute(newest).first() != (whole.fetched, whole.symbols):

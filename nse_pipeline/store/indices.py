@@ -88,9 +88,12 @@ def observed(
     return bulk.fetch(connection, query, _SCHEMA).sort_by(order)
 
 
-def news(connection: Connection, start: date, end: date) -> tuple[Counter[int], Counter[int]]:
-    """By load, how many levels of these days were new, and how many replaced other figures."""
-    query = sa.select(*observations.c).where(observations.c.date.between(start, end))
+def _news(connection: Connection, added: pa.Table) -> tuple[Counter[int], Counter[int]]:
+    """By load, how many levels were new, and how many replaced other figures."""
+    query = sa.select(*observations.c).where(
+        bulk.among(connection, observations.c.name_key, pc.unique(added["name_key"]).to_pylist()),
+        observations.c.date.between(*pc.min_max(added["date"]).as_py().values()),
+    )
     table = bulk.fetch(connection, query, _SCHEMA)
     names = ints(pc.index_in(table["name_key"], pc.unique(table["name_key"])))
     sources, loads = ints(table["source"]), ints(table["load_id"])
@@ -155,9 +158,12 @@ def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     links = set(rows.select(connection, index_links, Link))
     days = _days_near(connection, {level.date for parsed in batch for level in parsed.of(Level)})
     given = ((*level, parsed.load.id) for parsed in batch for level in parsed.of(Level))
-    bulk.store(connection, observations, pa.table([*zip(*given, strict=True)], schema=_SCHEMA))
+    added = pa.table([*zip(*given, strict=True)], schema=_SCHEMA)
+    bulk.store(connection, observations, added)
+    inserted, revised = _news(connection, added)
     for parsed in batch:
         levels, load_id = parsed.of(Level), parsed.load.id
+        parsed.load.inserted, parsed.load.revised = inserted[load_id], revised[load_id]
         if new := {level.name_key: "" for level in levels if level.name_key not in names}:
             values = [{"name_key": key, "present": "", "load_id": load_id} for key in new]
             connection.execute(index_names.insert(), values)

@@ -1,6 +1,5 @@
 """The lists of an index's members, each as it was on its day."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import date
 
@@ -16,12 +15,15 @@ from nse_pipeline.store.tables.indices import index_lists, index_members
 def learn(connection: Connection, batch: Sequence[Parsed]) -> None:
     for parsed in batch:
         [listed], load_id = parsed.of(MemberList), parsed.load.id
-        earlier = _list_before(connection, listed.name, listed.day, load_id)
-        if earlier and members(connection, earlier) == sorted(parsed.of(Member)):
-            members_load = earlier
+        earlier = [load for day, load in lists(connection, [listed.name]) if day <= listed.day]
+        before = members(connection, earlier[-1]) if earlier else []
+        if earlier and before == sorted(parsed.of(Member)):
+            members_load = earlier[-1]
         else:
             members_load = load_id
             rows.insert(connection, index_members, parsed.of(Member), load_id)
+        known = {member.symbol for member in before}
+        parsed.load.inserted = sum(member.symbol not in known for member in parsed.of(Member))
         values = {**listed._asdict(), "load_id": load_id, "members_load": members_load}
         connection.execute(index_lists.insert(), values)
 
@@ -41,24 +43,6 @@ def newest_lists(connection: Connection) -> dict[str, date]:
     name, day = index_lists.c.name, sa.func.max(index_lists.c.day)
     query = sa.select(name, day).where(name != "").group_by(name).order_by(name)
     return dict(connection.execute(query).all())
-
-
-def news(connection: Connection) -> Counter[int]:
-    """By load, how many of its members were not in the index's list before it."""
-    column, found = index_lists.c, Counter[int]()
-    changed = sa.select(column.load_id, column.name, column.day)
-    changed = changed.where(column.members_load == column.load_id)
-    for load_id, name, day in connection.execute(changed).all():
-        earlier = _list_before(connection, name, day, load_id)
-        before = {member.symbol for member in members(connection, earlier)} if earlier else set()
-        found[load_id] = sum(member.symbol not in before for member in members(connection, load_id))
-    return found
-
-
-def _list_before(connection: Connection, name: str, day: date, load_id: int) -> int | None:
-    """The load with the members that stood on that day, before this load came."""
-    earlier = [load for listed, load in lists(connection, [name], load_id - 1) if listed <= day]
-    return earlier[-1] if earlier else None
 
 
 def members(connection: Connection, load_id: int) -> list[Member]:

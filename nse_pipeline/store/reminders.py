@@ -4,9 +4,11 @@ import json
 from datetime import datetime
 
 from nse_pipeline.domain.days import now
-from nse_pipeline.domain.pauses import HOST_NAMES, Host, Pause, Trouble
+from nse_pipeline.domain.pauses import HOST_NAMES, DatasetPause, Host, Pause, Trouble
 from nse_pipeline.store import ledger
 from nse_pipeline.store.database import Database
+
+_PAUSED_DATASETS = "paused datasets"
 
 
 def pauses(database: Database, *hosts: Host) -> list[Pause]:
@@ -30,6 +32,25 @@ def start_pause(database: Database, host: Host, kind: Trouble, cause: str) -> No
 
 def end_pause(database: Database, host: Host) -> None:
     remember(database, f"pause {host}", None)
+
+
+def dataset_pauses(database: Database) -> dict[str, DatasetPause]:
+    """Those in force, by name."""
+    kept = (
+        DatasetPause(name, datetime.fromisoformat(since), cause)
+        for name, since, cause in json.loads(recall(database, _PAUSED_DATASETS) or "[]")
+    )
+    return {pause.name: pause for pause in kept if pause.since <= now() < pause.until}
+
+
+def set_dataset_pause(database: Database, name: str, cause: str | None) -> None:
+    """No cause ends it."""
+    found = dataset_pauses(database)
+    if cause:
+        found[name] = DatasetPause(name, now(), cause)
+    elif not found.pop(name, None):
+        return
+    remember(database, _PAUSED_DATASETS, json.dumps([*found.values()], default=str))
 
 
 def recall(database: Database, name: str) -> str | None:

@@ -70,6 +70,8 @@ def test_index_levels_members_and_market_caps_are_shown_and_counted(standin, clo
     kinds = {"index_levels", "index", "bundle"}
     first = [row for row in nse.list_captures() if row.kind in kinds and row.rows]
     assert {row.kind for row in first} == kinds and all(row.inserted == row.rows for row in first)
+    lists = [row for row in nse.list_captures() if row.kind == "listing"]
+    assert sum(row.inserted for row in lists) == 3
     nse.sync(None, *span, refresh=True)
     again = [row for row in nse.list_captures() if row.kind in kinds and row not in first]
     assert len(again) == len(first) and not any(row.inserted or row.revised for row in again)

@@ -12,6 +12,7 @@ from nse_pipeline_tests.loading.files import assert_replays, bring, closes, shar
 
 
 @pytest.mark.parametrize("wrong", ["2026-12-13", "2026-08-15"])
+@pytest.mark.slow
 def test_later_loads_count_and_as_of_hides_nothing(database, clock, wrong):
     def load_on(day, close):
         clock(day)

@@ -95,6 +95,7 @@ def test_doubtful_rows_are_rejected_and_the_rest_kept():
     assert (delivered(text), load.rows_set_aside) == ({"C": 0}, 1)
 
 
+@pytest.mark.slow
 def test_it_fills_the_bar_in_any_order_and_makes_none(database):
     for number, order in enumerate(itertools.permutations(range(3))):
         own, other, absent = (f"{name}{number}" for name in ("OWN", "OTHER", "ABSENT"))

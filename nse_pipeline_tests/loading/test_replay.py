@@ -87,6 +87,7 @@ def test_an_empty_home_verifies_and_rebuilds(database):
     assert (nse.verify().ok, nse.rebuild().bars) == (True, 0)
 
 
+@pytest.mark.slow
 def test_a_rebuild_changes_nothing(database, filled, home, standin):
     filled()
     before, archive, requests = contents(), archived(home), len(standin.log)
@@ -105,6 +106,7 @@ def test_a_rebuild_moves_the_store_to_postgresql(filled, postgres):
     assert nse.verify(settings=moved).problems == []
 
 
+@pytest.mark.slow
 def test_a_lost_or_damaged_sqlite_file_is_made_again(filled, home):
     filled()
     before, file = contents(), home / "nse.sqlite"
@@ -138,6 +140,7 @@ def test_verify_catches_a_changed_byte_or_a_missing_file(filled, home):
     assert nse.verify().ok
 
 
+@pytest.mark.slow
 def test_verify_names_each_edited_row_and_a_rebuild_undoes_it(database, filled, home):
     filled()
     before, archive = contents(), archived(home)
@@ -160,6 +163,7 @@ def test_verify_names_each_edited_row_and_a_rebuild_undoes_it(database, filled, 
     assert (contents(), archived(home)) == (before, archive)
 
 
+@pytest.mark.slow
 def test_edits_that_leave_nonsense_are_caught_and_undone(filled, home):
     filled()
     before, archive = contents(), archived(home)
@@ -193,6 +197,7 @@ def test_a_commit_with_no_outcome_yet_verifies_and_survives_a_rebuild(filled, ho
     assert (contents(), archived(home)) == (before, archive)
 
 
+@pytest.mark.slow
 def test_a_rebuild_that_cannot_finish_leaves_the_old_database(database, filled, home, tmp_path):
     filled()
     before = contents()

@@ -48,6 +48,7 @@ def test_the_sensor_catches_up_and_then_loads_each_file_as_it_appears(standin, i
     assert len(standin.log) == asked and len(instance.get_runs()) == 3
 
 
+@pytest.mark.slow
 def test_a_day_whose_run_was_cut_short_is_loaded_at_the_next_look(instance):
     nse.sync(start=ago(2), end=ago(1))
     sensor = Sensor(instance, "market_sensor")
@@ -56,6 +57,7 @@ def test_a_day_whose_run_was_cut_short_is_loaded_at_the_next_look(instance):
     assert nse.status(ago(0)).required_day_is_in
 
 
+@pytest.mark.slow
 def test_the_daily_round_rechecks_recent_days_and_takes_late_delivery(standin, instance):
     standin.script(writers.full_path(ago(6)), 404)
     standin.script("/archives/equities/mto/*", 404)
@@ -187,6 +189,7 @@ def test_the_rest_of_a_backfill_of_shares_leaves_a_blocking_site_alone(standin, 
     assert len(standin.requests(HISTORY)) == 1 and "PAUSED" in failure(result).message
 
 
+@pytest.mark.slow
 def test_a_backfill_pauses_only_for_a_block_that_came_after_it(standin, instance):
     def launch(name):
         started = now().timestamp()

@@ -142,6 +142,7 @@ def test_a_rejected_rows_text_is_never_markdown(standin, instance):
     assert shown["status"].value == "PARTIAL" and not any("![x]" in text for text in markdown)
 
 
+@pytest.mark.slow
 def test_a_window_with_no_bars_is_no_failure(standin, instance):
     standin.market = Market.of(week())
     result = populate(instance, "M&M", start="2025-03-08", end="2025-03-09")
@@ -164,6 +165,7 @@ def test_the_checks_cover_the_shares_stored_bars_whatever_window_was_loaded(
     assert [told["event"] for told in webhook] == ["check_failed"]  # it was news only once
 
 
+@pytest.mark.slow
 def test_days_that_nobody_asked_for_are_no_gap(market, instance):
     for start, end in ((ago(9), ago(0)), (ago(39), ago(25)), (ago(9), ago(0))):
         assert not failed_checks(populate(instance, "FAKE0001", start=start, end=end))

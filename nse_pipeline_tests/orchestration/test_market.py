@@ -45,6 +45,7 @@ def market_job():
     return defs().resolve_job_def("load_market")
 
 
+@pytest.mark.slow
 def test_a_range_gives_each_day_its_own_result(database, standin, instance, webhook, home):
     standin.market.actions.append(Action("FAKE0001", march(11), "Dividend - Rs 2 Per Share"))
     result = load_days(instance, march(2), march(15))
@@ -78,6 +79,7 @@ def test_the_raw_asset_stores_no_bars_and_the_bars_need_no_network(standin, inst
     assert "NOT_STORED: 2025-03-11" in failure(unarchived).message
 
 
+@pytest.mark.slow
 def test_months_of_404_fail_and_turn_nothing_green(standin, instance, webhook):
     standin.withhold(*days_in(march(3), march(14)))
     result = load_days(instance, march(3), march(14))
@@ -144,6 +146,7 @@ def test_days_that_the_night_fills_after_a_block_show_their_present_state(standi
     assert materializations(instance, "index_members") and len(nse.read_index_members("nifty50"))
 
 
+@pytest.mark.slow
 def test_the_days_before_a_stored_monday_become_closed(standin, instance):
     standin.market = invent_market(march(3), march(14), shares=3, holidays=[march(7)])
     load_days(instance, march(10), march(10))
@@ -162,6 +165,7 @@ def test_bars_arrive_while_the_site_refuses_and_the_actions_are_reported(
     assert [told["event"] for told in webhook] == ["success", "check_failed"]
 
 
+@pytest.mark.slow
 def test_one_day_and_then_its_checks_alone(standin, instance):
     result = run_job(instance, "load_market", partition_key="2025-03-14")
     order = [event.asset_key.path[0] for event in result.get_asset_materialization_events()]

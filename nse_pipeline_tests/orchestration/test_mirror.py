@@ -63,6 +63,7 @@ def test_a_sync_shows_its_sessions_and_the_days_proved_closed(standin, instance,
     assert verdicts == dict.fromkeys(days, True) | {"2025-03-11": False}
 
 
+@pytest.mark.slow
 def test_a_weekend_that_a_sync_proves_closed_gets_its_checks(standin, instance):
     standin.market = invent_market("2025-03-06", "2025-03-11", shares=3)
     load_days(instance, date(2025, 3, 7), date(2025, 3, 8))
@@ -72,6 +73,7 @@ def test_a_weekend_that_a_sync_proves_closed_gets_its_checks(standin, instance):
     assert check_results(instance, "market_bars", "ohlc_range") == dict.fromkeys(days, True)
 
 
+@pytest.mark.slow
 def test_what_a_run_reported_is_not_shown_twice(market, instance):
     load_days(instance, ago(2), ago(1))
     populate(instance, "FAKE0001")

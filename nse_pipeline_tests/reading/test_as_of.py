@@ -20,6 +20,7 @@ from nse_pipeline_tests.reading.stores import (
 )
 
 
+@pytest.mark.slow
 def test_every_read_repeats_after_the_store_has_changed(database):
     changes = [
         lambda: load_bars(share("AAA", 100, 50, 51), share("OLD", 10, 10, 10)),

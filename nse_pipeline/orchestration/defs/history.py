@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 
 import dagster as dg
 
-from nse_pipeline.domain.pauses import PAUSED_DATASETS, dataset_pauses
 from nse_pipeline.loading.storage import Storage
 from nse_pipeline.store import reminders
 
@@ -31,7 +30,7 @@ def is_unattended(instance: dg.DagsterInstance, run: dg.DagsterRun, storage: Sto
         return False
     if backfill := instance.get_backfill(run.tags.get("dagster/backfill", "")):
         # A person asked for it, but not in the knowledge of a block that came later.
-        of_datasets = dataset_pauses(reminders.recall(storage.database, PAUSED_DATASETS))
+        of_datasets = reminders.dataset_pauses(storage.database)
         began = [pause.since for pause in reminders.pauses(storage.database)]
         began += [pause.since for pause in of_datasets.values()]
         return not began or max(began).timestamp() > backfill.backfill_timestamp
