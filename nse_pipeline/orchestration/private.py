@@ -53,15 +53,11 @@ def expect_many_events(instance: dg.DagsterInstance) -> None:
     )
 
 
-def shield_children() -> None:
-    """Keeps Ctrl-C from Dagster's processes, so that they can be stopped in order.
-
-    Otherwise a run ends as a failure before it can be marked as cancelled. Windows ignores this:
-    there Dagster shields them itself.
-    """
+def start_children_in(process_group: int) -> None:
     for name in ("dagster._cli.dev", "dagster._grpc.server"):
         module: Any = import_module(name)
-        module.open_ipc_subprocess = partial(module.open_ipc_subprocess, start_new_session=True)
+        start = module.open_ipc_subprocess
+        module.open_ipc_subprocess = partial(start, process_group=process_group)
 
 
 def log_interrupts_briefly() -> None:

@@ -58,6 +58,7 @@ def report(request, page, stored):
     return page
 
 
+@pytest.mark.slow
 class TestFindings:
     def test_what_the_page_shows_is_what_is_searched(self, report):
         for words, found in {

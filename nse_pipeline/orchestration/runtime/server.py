@@ -5,8 +5,9 @@ import runpy
 import signal
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from subprocess import PIPE, Popen
 from threading import Event, Thread
 
 import dagster as dg
@@ -15,7 +16,7 @@ from filelock import FileLock, Timeout
 from nse_pipeline.errors import NsePipelineError
 from nse_pipeline.orchestration.defs.history import started_runs
 from nse_pipeline.orchestration.instance import open_instance
-from nse_pipeline.orchestration.private import shield_children
+from nse_pipeline.orchestration.private import start_children_in
 from nse_pipeline.pages.links import Links
 from nse_pipeline.pages.server import serving
 from nse_pipeline.settings import Settings
@@ -89,6 +90,19 @@ def _run_dagster(port: int) -> None:
     """`python -m dagster dev` in this process, so that its children end when it does."""
     command = f"dev -m nse_pipeline.definitions --host {HOST} --port {port} --log-level warning"
     sys.argv[1:] = command.split()
-    shield_children()
-    with suppress(KeyboardInterrupt, SystemExit):
+    with _children_apart(), suppress(KeyboardInterrupt, SystemExit):
         runpy.run_module("dagster", run_name="__main__")
+
+
+@contextmanager
+def _children_apart() -> Iterator[None]:
+    """Keeps Ctrl-C from Dagster's processes, or a run would fail before it could be cancelled.
+
+    Their group is led by a shell that stops them all once this process is gone, even if killed.
+    """
+    if sys.platform == "win32":  # there Dagster keeps them apart itself
+        yield
+        return
+    with Popen(["/bin/sh", "-c", "read _; kill 0"], stdin=PIPE, process_group=0) as leader:
+        start_children_in(leader.pid)
+        yield
