@@ -85,6 +85,11 @@ def add_and_launch(page, symbol):
     page.get_by_text("Launched run").wait_for()
 
 
+def is_served(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def test_a_newcomer_loads_a_share_and_stops_the_ui(standin, market, home, tmp_path):
     bars = [row for day in market.sessions for row in market.sessions[day]]
     sound = market.sessions[ago(3)][0]
@@ -139,8 +144,7 @@ def test_a_newcomer_loads_a_share_and_stops_the_ui(standin, market, home, tmp_pa
         assert ui.process.wait(PATIENCE) == 0
         wait_for(lambda: runs(instance, MAIN)[0].is_finished, "the run to be cancelled")
         assert runs(instance, MAIN)[0].status == dg.DagsterRunStatus.CANCELED
-        with pytest.raises(ConnectionRefusedError):
-            socket.create_connection(("127.0.0.1", ui.port))
+        assert not is_served(ui.port)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
@@ -196,3 +200,6 @@ def test_the_daemon_runs_the_sensor_and_a_backfill(standin, market, home, tmp_pa
         page.reload()
         page.get_by_text(re.compile("paused until .* materialize nse_access")).first.wait_for()
         wait_for(lambda: any(told["event"] == "run_failed" for told in webhook), "the webhook")
+
+        ui.process.kill()
+        wait_for(lambda: not is_served(ui.port), "Dagster's processes to follow it")
