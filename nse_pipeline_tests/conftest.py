@@ -1,5 +1,6 @@
 """Fixtures for every test: an isolated environment, the stand-in and the two databases."""
 
+import gc
 import json
 import os
 import socket
@@ -24,6 +25,12 @@ hypothesis.settings.register_profile(
     ],
 )
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Looking for cycles among all that is imported would take a tenth of the tests' time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

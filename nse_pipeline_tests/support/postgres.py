@@ -62,7 +62,8 @@ class PostgresServer:
             if self._as_user:
                 for path in (self.folder, self.folder / "password"):
                     os.chown(path, self._as_user["user"], self._as_user["group"])
-            options = "--pwfile=password --auth=scram-sha-256 --encoding=UTF8 --locale=C --no-sync"
+            # SCRAM would double the time of each connection.
+            options = "--pwfile=password --auth=md5 --encoding=UTF8 --locale=C --no-sync"
             if self._spawn("initdb", "-U", USER, *options.split()).wait():
                 raise RuntimeError(f"initdb failed:\n{self.log()}")
             self.port = free_port()
