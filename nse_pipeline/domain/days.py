@@ -74,7 +74,7 @@ def as_day(value: DateLike) -> date:
         if isinstance(value, datetime):
             day = india_day(value) if value.tzinfo else value.date()
         else:  # numpy writes a frame's date with its midnight
-            day = date.fromisoformat(re.sub("T[0:.]+$", "", text))
+            day = date.fromisoformat(re.sub(r"T00:00:00(\.0+)?$", "", text))
         if 1900 <= day.year < 2200:
             return day
     raise UsageError(

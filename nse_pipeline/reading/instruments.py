@@ -3,12 +3,11 @@
 import pandas as pd
 import pyarrow as pa
 
-from nse_pipeline.domain.days import DateLike, Span
+from nse_pipeline.domain.days import DateLike
 from nse_pipeline.reading.frames import as_frame
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.settings import Settings
 from nse_pipeline.store import bars, past_bars, profiles
-from nse_pipeline.store.snapshot import Snapshot
 
 _SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("symbol", "name", "isin", "kind")]
@@ -32,7 +31,10 @@ def read_instruments(
         `successor` and `industry`. All are as they are now, not as they were on a past day.
     """
     with open_snapshot(settings, None, as_of) as snapshot:
-        extents = bars.extents(snapshot.connection) if as_of is None else rewind_traded(snapshot)
+        if snapshot.known is None:
+            extents = bars.extents(snapshot.connection)
+        else:
+            extents = past_bars.extents(snapshot.connection, snapshot.instruments, snapshot.known)
         described = profiles.describe(snapshot.connection, snapshot.directory, snapshot.known)
     rows = []
     for profile in described:
@@ -40,15 +42,3 @@ def read_instruments(
         if first or profile.listed:
             rows.append({**profile._asdict(), "first_bar": first, "last_bar": last})
     return as_frame(pa.Table.from_pylist(rows, _SCHEMA))
-
-
-def rewind_traded(snapshot: Snapshot) -> dict[str, Span]:
-    """Sets each instrument's first and last bar to those of the snapshot's moment, and gives them.
-
-    Sightings tell how far each has traded by now, not by then.
-    """
-    assert snapshot.known is not None
-    extents = past_bars.extents(snapshot.connection, snapshot.instruments, snapshot.known)
-    for instrument in snapshot.instruments:
-        instrument.traded = extents.get(instrument.symbol)
-    return extents

@@ -16,7 +16,6 @@ from nse_pipeline.domain.standing import Status
 from nse_pipeline.errors import InstrumentError
 from nse_pipeline.reading.absence import AHEAD, Absence
 from nse_pipeline.reading.frames import as_frame
-from nse_pipeline.reading.instruments import rewind_traded
 from nse_pipeline.reading.opening import open_snapshot
 from nse_pipeline.reading.query import Query
 from nse_pipeline.settings import Settings
@@ -101,7 +100,6 @@ def _last_bars(snapshot: Snapshot, day: date, exact: bool) -> dict[Instrument, d
 def _statuses(snapshot: Snapshot) -> dict[str, Status]:
     if snapshot.known is None:
         return profiles.statuses(snapshot.connection, [one.symbol for one in snapshot.instruments])
-    rewind_traded(snapshot)
     described = profiles.describe(snapshot.connection, snapshot.directory, snapshot.known)
     return {profile.symbol: profile.status for profile in described}
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from nse_pipeline.domain import merge
 from nse_pipeline.domain.bars import BAR, OBSERVATION, VALUES, ints
-from nse_pipeline.domain.days import EARLIEST, Span, day_number, spans_of
+from nse_pipeline.domain.days import DAY, EARLIEST, Span, day_number, spans_of
 from nse_pipeline.domain.records import Load, Parsed
 from nse_pipeline.domain.rereads import flagged, undo
 from nse_pipeline.store import bar_days, bulk, identity, ledger, past_bars, rereads
@@ -96,7 +96,7 @@ def bars_then(
     parts, names = [all_observations(connection, symbols, start, end)], OBSERVATION.names
     if and_last:
         wanted = bulk.listed(connection, symbols)
-        last = past_bars.edge(sa.func.max, wanted.c.value, EARLIEST, start, known)
+        last = past_bars.edge(sa.func.max, wanted.c.value, EARLIEST, start - DAY, known)
         parts.append(_observed(connection, lambda table: _on_day(table, wanted, last, names)))
     changed = rereads.select(connection, symbols, EARLIEST if and_last else start, end)
     observed = undo(pa.concat_tables(parts), changed, known).filter(pc.field("load_id") <= known)

@@ -52,7 +52,8 @@ def fetch(connection: Connection, query: sa.Select[Any], shape: pa.Schema = BAR)
 def _as_text(connection: Connection, column: Any) -> Any:
     value = column
     if connection.dialect.name == "sqlite":
-        return sa.func.ifnull(value, sa.literal_column("''")) if column.nullable else value
+        nullable = getattr(column, "nullable", True)  # only a table's own column says
+        return sa.func.ifnull(value, sa.literal_column("''")) if nullable else value
     if column.type is Money:
         value = sa.cast(column * UNITS_PER_RUPEE, sa.BigInteger)
     elif isinstance(column.type, Day):

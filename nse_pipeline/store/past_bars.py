@@ -5,14 +5,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nse_pipeline.domain.days import Span
-from nse_pipeline.domain.identity import Instrument, SymbolSpan
+from nse_pipeline.domain.days import DAY, Span
+from nse_pipeline.domain.identity import Instrument
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables.bars import bars, observations, rereads
 
 
-def edge(pick: Any, symbol: Any, since: Any, until: Any, known: int) -> sa.ScalarSelect[Any]:
-    """The day that `pick`, SQL's min or max, takes of those from `since` and before `until`."""
+def edge(pick: Any, symbol: Any, start: Any, end: Any, known: int) -> sa.ScalarSelect[Any]:
+    """The day that `pick`, SQL's min or max, takes of those from `start` to `end`."""
 
     def among(table: sa.Table) -> sa.Select[Any]:
         said, later = table.alias(), rereads.alias()
@@ -23,7 +23,7 @@ def edge(pick: Any, symbol: Any, since: Any, until: Any, known: int) -> sa.Scala
             first = ~reread.where(later.c.upgrade < said.c.upgrade)
             stood = [first, ~said.c.gained, said.c.upgrade > known]
         query = sa.select(pick(said.c.date).label("date")).correlate_except(said)
-        query = query.where(said.c.symbol == symbol, said.c.date >= since, said.c.date < until)
+        query = query.where(said.c.symbol == symbol, said.c.date.between(start, end))
         return query.where(said.c.load_id <= known, said.c.close.is_not(None), *stood)
 
     days = sa.union_all(*map(among, (bars, observations, rereads))).subquery()
@@ -34,13 +34,13 @@ def extents(
     connection: Connection, instruments: Iterable[Instrument], known: int
 ) -> dict[str, Span]:
     """The first and last bar of each instrument that had any, by its symbol."""
-    bounds: list[Any] = [sa.bindparam(name) for name in SymbolSpan._fields]
-    symbol, since, until = bounds
+    bounds: list[Any] = [sa.bindparam(name) for name in ("symbol", "start", "end")]
+    symbol, start, end = bounds
     picks = sa.func.min, sa.func.max
-    query = sa.select(*(edge(pick, symbol, since, until, known) for pick in picks))
+    query = sa.select(*(edge(pick, symbol, start, end, known) for pick in picks))
     found = {}
     for instrument in instruments:
-        ends = (connection.execute(query, span._asdict()).one() for span in instrument.spans)
-        if days := [day for pair in ends for day in pair if day]:
+        spans = ({"symbol": s, "start": a, "end": b - DAY} for s, a, b in instrument.spans)
+        if days := [day for span in spans for day in connection.execute(query, span).one() if day]:
             found[instrument.symbol] = min(days), max(days)
     return found

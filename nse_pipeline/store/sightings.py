@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from nse_pipeline.domain.days import DAY
 from nse_pipeline.domain.identity import Clash, Rename, Sighting
 from nse_pipeline.domain.records import Parsed
-from nse_pipeline.store import bulk
+from nse_pipeline.store import bulk, past_bars
 from nse_pipeline.store.database import Connection
 from nse_pipeline.store.tables.bars import bars
 from nse_pipeline.store.tables.identity import sightings
@@ -32,12 +32,26 @@ def select(connection: Connection, *where: Any, known: int | None = None) -> lis
     """By way of Arrow, since every read of the whole market takes them all."""
     query = sa.select(*(sightings.c[name] for name in Sighting._fields)).where(*where)
     if known is not None:
-        query = query.where(sightings.c.load_id <= known)
+        query = _as_they_stood(where, known)
     columns = (
         column.to_pylist() if column.type == pa.int64() else column.to_numpy().tolist()
         for column in bulk.fetch(connection, query, _SHAPE).columns
     )
     return list(map(Sighting._make, zip(*columns, strict=True)))
+
+
+def _as_they_stood(where: Sequence[Any], known: int) -> sa.Select[Any]:
+    """Later loads have moved their ends, so each is cut back to the bars that there were then."""
+    seen = sightings.c
+    ends = (
+        past_bars.edge(pick, seen.symbol, seen.first, seen.last, known).label(name)
+        for pick, name in ((sa.func.min, "first"), (sa.func.max, "last"))
+    )
+    query = sa.select(*seen[(*_KEY, "shared")], *ends).where(*where, seen.load_id <= known)
+    then = query.distinct().subquery()  # distinct, so that each end is looked up only once
+    of_bars = _of_end_bars(then)
+    columns = (of_bars[n].label(n) if n in of_bars else then.c[n] for n in Sighting._fields)
+    return sa.select(*columns).where(then.c.first.is_not(None))
 
 
 def condense(batch: Sequence[Parsed]) -> pa.Table | None:
@@ -61,17 +75,19 @@ def learn(connection: Connection, condensed: pa.Table) -> None:
     before = bulk.fetch(connection, sa.select(*sightings.c[tuple(names)]).where(named), _SHAPE)
     connection.execute(sightings.delete().where(named))
     bulk.store(connection, sightings, _widest(pa.concat_tables([before, new]), _KEY))
+    connection.execute(sightings.update().where(named).values(_of_end_bars(sightings)))
 
+
+def _of_end_bars(seen: sa.FromClause) -> dict[str, Any]:
     def of_bar(column: str, end: str) -> sa.ScalarSelect[Any]:
-        its = bars.c.symbol == sightings.c.symbol, bars.c.date == sightings.c[end]
+        its = bars.c.symbol == seen.c.symbol, bars.c.date == seen.c[end], ~seen.c.assumed
         return sa.select(bars.c[column]).where(*its).scalar_subquery()
 
-    ends = {
+    return {
         "prev_close": of_bar("prev_close", "first"),
         "close": of_bar("close", "last"),
         "series": sa.func.coalesce(of_bar("series", "last"), ""),
     }
-    connection.execute(sightings.update().where(named, ~sightings.c.assumed).values(ends))
 
 
 def _widest(seen: pa.Table, key: list[str]) -> pa.Table:

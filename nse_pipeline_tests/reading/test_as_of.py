@@ -12,6 +12,7 @@ from nse_pipeline_tests.reading.stores import (
     column,
     load_actions,
     load_bars,
+    load_csv,
     load_own,
     load_rename,
     share,
@@ -68,6 +69,26 @@ def test_a_companys_last_bar_is_found_after_its_symbol_has_gone_to_another(datab
     for as_of in (None, now()):
         last = nse.read_last_bars(["INE111A01011", "AAA"], DAYS[30], as_of=as_of)
         assert last["close"].tolist() == [101, 8]
+
+
+def test_a_backfill_does_not_change_who_was_who_before_it(database):
+    first = share("AAA", *[100] * 10, isin="INE111A01011")
+    second = share("AAA", *[7] * 20, days=DAYS[10:], isin="INE222B01012")
+    load_bars(first, days=DAYS[:5])
+    load_bars(second, days=DAYS[20:25])
+    moment, instruments = now(), nse.read_instruments()
+    load_bars(first, second, days=DAYS[5:20])
+    assert column("close", adjust=None, as_of=moment) == [7] * 5
+    pd.testing.assert_frame_equal(nse.read_instruments(as_of=moment), instruments)
+
+
+def test_a_past_status_does_not_depend_on_who_has_traded_since():
+    load_bars(share("GONE", 5, 5), share("BACK", *[9] * 25), days=DAYS[:30])
+    stay = nse.read_instruments().query("symbol.str.startswith('STEADY')")
+    load_csv("SYMBOL,NAME OF COMPANY,ISIN NUMBER", stay[["symbol", "symbol", "isin"]].to_numpy())
+    moment = now()
+    load_bars(share("BACK", 9, days=DAYS[30:]))
+    assert nse.read_last_bars("GONE", DAYS[29], as_of=moment).status.tolist() == ["delisted"]
 
 
 def test_before_the_first_load_there_is_nothing():
