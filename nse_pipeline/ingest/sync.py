@@ -8,8 +8,10 @@ from hashlib import sha256
 
 from nse_pipeline.datasets.catalog import DAILY_KINDS, DATASETS, DELIVERY_KINDS, chosen
 from nse_pipeline.datasets.members import list_name
-from nse_pipeline.domain.days import FIRST_SESSION, DateLike, as_range, days_in, today
+from nse_pipeline.domain.calendar import Calendar
+from nse_pipeline.domain.days import FIRST_SESSION, DateLike, as_range, days_in, is_weekday, today
 from nse_pipeline.domain.identity import clean_name
+from nse_pipeline.domain.open_days import RECENT_DAYS
 from nse_pipeline.domain.planning import Share, Wanted, default_start
 from nse_pipeline.domain.requests import HISTORY, PRICES, ByRange, EachSession, Request
 from nse_pipeline.errors import UsageError
@@ -169,18 +171,31 @@ def _without_windows(runner: Runner, wanted: Wanted, notes: list[str]) -> Wanted
     # Without the site, only the daily bundle has corporate actions.
     extras = chosen(runner.storage.settings, EachSession) if stop else []
     market = replace(wanted, kinds=dict.fromkeys([*wanted.kinds, *extras]), shares=shares)
-    if (count := len(runner.plan(market))) > _MOST_WITHOUT_WINDOWS:
+    if (count := len(requests := runner.plan(market))) > _MOST_WITHOUT_WINDOWS:
         start = min(share.span[0] for share in shares)
         command = f"nse-pipeline sync --start {start} --end {wanted.end}"
         notes.append(
             f"`{command}` needs no site: it takes the market, in about {count:,} requests."
         )
         return wanted
-    notes.append(f"The daily files stand in for the history on NSE's site. {error.message}")
+    failed = [o for o in runner.outcomes if o.error and o.request.kind == HISTORY]
+    runner.outcomes = [outcome for outcome in runner.outcomes if outcome not in failed]
     runner.cut_short = False
-    runner.outcomes = [o for o in runner.outcomes if not (o.error and o.request.kind == HISTORY)]
     runner.run(market)
+    if _were_silent(runner.storage.calendar(), requests):
+        runner.outcomes += failed
+        runner.cut_short |= bool(stop)
+    else:
+        notes.append(f"The daily files stand in for the history on NSE's site. {error.message}")
     return market
+
+
+def _were_silent(calendar: Calendar, requests: Sequence[Request]) -> bool:
+    """Whether no prices came, and some day is too old to wait for the proof of a holiday."""
+    days = [request.day for request in requests if request.kind == PRICES]
+    old = (day for day in days if is_weekday(day) and (today() - day).days > RECENT_DAYS)
+    nothing_came = calendar.sessions.keys().isdisjoint(days)
+    return nothing_came and any(calendar.state(day) != "closed" for day in old)
 
 
 def _cost(requests: Sequence[Request], start: date, end: date, settings: Settings) -> Cost:

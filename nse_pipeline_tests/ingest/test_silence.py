@@ -137,6 +137,15 @@ def test_named_shares_come_from_the_files_when_only_their_history_fails(standin,
     assert result.notes[0].startswith("The daily files stand in")
 
 
+@pytest.mark.parametrize("status", [403, 503])
+def test_files_that_are_absent_do_not_hide_a_failed_history(standin, backoff, status):
+    standin.script(HISTORY, status, repeat=True)
+    for path in (PRICES, "/products/*"):
+        standin.script(path, 404, repeat=True)
+    result = nse.sync("FAKE0001", "2026-09-07", "2026-09-10")
+    assert (result.status, result.failures[-1].reason) == ("FAILED", f"HISTORICAL_HTTP_{status}")
+
+
 def test_the_files_stand_in_only_for_a_global_id_that_a_reply_has_tied_to_its_symbol(portfolio):
     name = portfolio.add_instrument("FAKE0001")
     portfolio.script(HISTORY, 403, portfolio.answer, 403)
