@@ -53,9 +53,8 @@ def export(
         as_of: Answer from what was stored at that moment.
         settings: In place of those from the environment.
     """
-    path = os.path.expanduser(path)  # noqa: PTH111  # Path's raises for an unknown user
-    target = Path(path)
-    suffix = "" if _is_folder(path) else target.suffix.lower() or "?"
+    target = Path(os.path.expanduser(path))  # noqa: PTH111  # Path's raises for an unknown user
+    suffix = "" if _is_folder(path, target) else target.suffix.lower() or "?"
     if suffix and suffix not in _WRITERS:
         raise UsageError(
             "INVALID_OPTION",
@@ -77,14 +76,14 @@ def export(
     return rows
 
 
-def _is_folder(path: str) -> bool:
-    """A bare word is more likely a symbol, given where the path was forgotten."""
-    if path.endswith(("/", os.sep)):
+def _is_folder(given: str | os.PathLike[str], target: Path) -> bool:
+    """A bare word is more likely a symbol, given where the path was forgotten. A Path never is."""
+    if (text := os.fspath(given)).endswith(("/", os.sep)):
         return True
-    exists = os.path.isdir(path)  # noqa: PTH112  # Path's raises for a name that is too long
-    if suffix := Path(path).suffix:
-        return exists and suffix.lower() not in _WRITERS
-    return exists or path != Path(path).name
+    exists = os.path.isdir(target)  # noqa: PTH112  # Path's raises for a name that is too long
+    if target.suffix:
+        return exists and target.suffix.lower() not in _WRITERS
+    return bool(text) and (exists or given != target.name)
 
 
 def _write_charts(folder: Path, files: Iterable[tuple[str, pa.Table]]) -> int:

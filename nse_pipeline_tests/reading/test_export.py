@@ -246,6 +246,11 @@ def test_a_users_file_with_a_shares_name_is_not_replaced(charts):
     assert contents("charts") == charts
 
 
+def test_a_path_object_names_a_new_folder_though_it_drops_the_slash():
+    load_bars(share("AAA", 100))
+    assert nse.export(Path("charts/"), "AAA") == 1 and names_in("charts") == ["AAA.txt"]
+
+
 def test_a_week_that_cannot_be_adjusted_whole_is_not_charted():
     load_bars(share("AAA", 100, 100, 50, 50, 50, 51))
     load_actions()
