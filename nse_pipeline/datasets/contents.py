@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 
 from nse_pipeline.datasets.catalog import ASKED_AS, DATASETS, LAYOUTS
 from nse_pipeline.domain.identity import SymbolSpan
@@ -61,14 +60,14 @@ def read_contents(
 def _tables(capture: Capture, data: bytes) -> Iterator[Table]:
     datasets = DATASETS.values() if capture.imported else [ASKED_AS[capture.kind]]
     layouts = [layout for dataset in datasets for layout in dataset.layouts_of(capture)]
-    texts = _texts(data)
-    lines_before = accumulate((text.count(b"\n") + 1 for _, text in texts), initial=0)
-    for (name, text), before in zip(texts, lines_before, strict=False):
+    before = 0
+    for name, text in _texts(data):
         table = read_table(text, layouts)
         table.name = name or capture.source.rpartition("/")[2]
         table.lines = table.lines + before
         table.malformed = [row._replace(line=row.line + before) for row in table.malformed]
         yield table
+        before += text.count(b"\n") + 1
         layouts = LAYOUTS[table.layout.name][0].layouts_of(capture)
 
 

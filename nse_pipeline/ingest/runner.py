@@ -115,7 +115,7 @@ class Runner(ExitStack):
             for request in takewhile(lambda request: request.kind == kind, requests):  # noqa: B023
                 self._progress(done, total, str(request))
                 done += 1
-                if name_of(request) in self._failing:
+                if (name := name_of(request)) in self._failing or name in self.refused:
                     self._asked.add(request)
                 elif kind == HISTORY:
                     self._ask_window(request, instruments)
@@ -224,7 +224,6 @@ class Runner(ExitStack):
             self.stopped.setdefault(host, TransportError("PAUSED", notice))
         elif pause := reminders.dataset_pauses(database).get(name):
             self.refused.setdefault(name, TransportError("PAUSED", pause.message))
-            self._failing.add(name)
 
     def _heed_reply(self, dataset: Dataset, request: Request, reply: Reply) -> None:
         cause = f"{reply.url} answered with a web page or nothing, in place of data."
@@ -270,7 +269,6 @@ class Runner(ExitStack):
         cause += f", or leave {dataset.extra} out of {PREFIX}DATASETS." if dataset.extra else "."
         name = name_of(request)
         self.refused[name] = TransportError(error.reason, cause, error.status, error.url)
-        self._failing.add(name)
         reminders.set_dataset_pause(self.storage.database, name, cause)
 
     def _serves_prices(self) -> bool:

@@ -162,9 +162,10 @@ def _of_shares(
 
 def _without_windows(runner: Runner, wanted: Wanted, notes: list[str]) -> Wanted:
     """If the site stops or every window fails, a short range comes from the market's files."""
-    errors = [outcome.error for outcome in runner.outcomes if outcome.request.kind == HISTORY]
+    windows = [outcome for outcome in runner.outcomes if outcome.request.kind == HISTORY]
+    failed = [outcome for outcome in windows if outcome.error]
     stop = runner.stopped.get("site") if runner.cut_short else None
-    error = stop or (errors[0] if errors and all(errors) else None)
+    error = stop or (failed[0].error if failed and len(failed) == len(windows) else None)
     if not error or "files" in runner.stopped or read_stored(runner.storage, wanted).new_ids:
         return wanted
     shares = [share._replace(listed=False) for share in wanted.shares]
@@ -178,7 +179,6 @@ def _without_windows(runner: Runner, wanted: Wanted, notes: list[str]) -> Wanted
             f"`{command}` needs no site: it takes the market, in about {count:,} requests."
         )
         return wanted
-    failed = [o for o in runner.outcomes if o.error and o.request.kind == HISTORY]
     runner.outcomes = [outcome for outcome in runner.outcomes if outcome not in failed]
     runner.cut_short = False
     runner.run(market)

@@ -88,7 +88,6 @@ def screen_of(
     """What `read_screen` gives for a stored session, and what it would warn of."""
     # Only those that trade now are read, and so need their actions.
     asked, snapshot = snapshot.instruments, copy(snapshot)
-    snapshot.instruments = [i for i in asked if i.traded and i.traded[0] <= day <= i.traded[1]]
     snapshot.instruments = [
         bars.instruments[owner]
         for bars in snapshot.histories(day, day, [])

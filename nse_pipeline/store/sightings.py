@@ -30,8 +30,9 @@ _BEFORE, _AFTER = 7 * DAY, 30 * DAY
 
 def select(connection: Connection, *where: Any, known: int | None = None) -> list[Sighting]:
     """By way of Arrow, since every read of the whole market takes them all."""
-    query = sa.select(*(sightings.c[name] for name in Sighting._fields)).where(*where)
-    if known is not None:
+    if known is None:
+        query = sa.select(*(sightings.c[name] for name in Sighting._fields)).where(*where)
+    else:
         query = _as_they_stood(where, known)
     columns = (
         column.to_pylist() if column.type == pa.int64() else column.to_numpy().tolist()
